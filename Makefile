@@ -1,0 +1,55 @@
+# The entry points for building and testing. Each rig and tool keeps its own
+# targets in tools/make/*.mk; `make help` lists every target that has a ## text.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+
+GO ?= go
+DEPS := tools/setup/deps.sh
+
+# Narrow a run with, for example: make test PKGS=./config TESTFLAGS='-run Load -v'
+PKGS ?= ./...
+TESTFLAGS ?=
+# Go's test cache sees neither the library that is loaded nor what child processes read.
+GOTEST = $(GO) test -count=1 -timeout 10m $(TESTFLAGS)
+
+.PHONY: help build lint test-deps test test-both test-race test-rigs test-full clean
+
+help: ## List the targets
+	@grep -hE '^[A-Za-z0-9_./-]+:.*## ' $(MAKEFILE_LIST) | sort | \
+		awk -F ':.*## ' '{ printf "  %-18s %s\n", $$1, $$2 }'
+
+build: ## Compile every package, also without cgo and for macOS
+	$(GO) build ./...
+	CGO_ENABLED=0 $(GO) build ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build ./...
+
+lint: ## Run go vet and golangci-lint, on the tests too
+	$(GO) vet $(PKGS)
+	lint=$$($(DEPS) golangci-lint); "$$lint" run $(PKGS)
+
+# What `go test ./...` needs. A .mk file adds to it with `test-deps: my-deps`.
+test-deps:
+	@$(DEPS) libfabric apt iproute2 >/dev/null
+
+test: test-deps ## Run the tests on the system's libfabric, or the one WEFT_LIBFABRIC names
+	$(GOTEST) $(PKGS)
+
+test-both: test-deps ## Run the tests on the system's libfabric, then on 2.6
+	env -u WEFT_LIBFABRIC $(GOTEST) $(PKGS)
+	library=$$($(DEPS) libfabric-2.6); WEFT_LIBFABRIC=$$library $(GOTEST) $(PKGS)
+
+test-race: test-deps ## Run the tests under the race detector
+	$(GOTEST) -race $(PKGS)
+
+# A rig adds its short form with `test-rigs: my-short`, and its whole form with `test-full: my-whole`.
+test-rigs: ## Run the short form of each slow rig, as CI does
+
+test-full: test-both test-race ## Run every test, and each slow rig whole
+
+clean: ## Remove what was built here (downloads stay in the cache)
+	rm -rf bin out
+
+-include $(sort $(wildcard tools/make/*.mk))
