@@ -1,0 +1,7 @@
+package config
+
+// The fuzz targets go round the file system and the environment.
+var (
+	Parse           = parse
+	SetFromVariable = (*Config).setFromVariable
+)
