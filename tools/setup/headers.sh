@@ -45,8 +45,10 @@ from_debian() {
 
 # from_conda PACKAGE VERSION: the same from conda-forge.
 from_conda() {
-	command -v micromamba >/dev/null || die "$name comes from conda-forge, and micromamba is missing; install it, or set WEFT_HEADERS to your own copy"
-	micromamba create -q -y --no-deps --always-copy --platform linux-64 --override-channels -c conda-forge -p "$work/env" "$1==$2"
+	local micromamba
+	micromamba=$(bash "$(dirname "$0")/deps.sh" micromamba) || die "$name comes from conda-forge; or set WEFT_HEADERS to your own copy"
+	"$micromamba" create -q -y --no-deps --always-copy --platform linux-64 --override-channels -c conda-forge \
+		--root-prefix "$cache/../mamba" -p "$work/env" "$1==$2"
 	mkdir "$work/root"
 	mv "$work/env/include" "$work/env/lib" "$work/root/"
 	[ ! -d "$work/env/share/man" ] || mv "$work/env/share/man" "$work/root/man"
