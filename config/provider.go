@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/weft-fabric/weft/sys"
 )
 
 // Provider selects a libfabric provider, and a fabric where the provider has
@@ -28,13 +30,9 @@ const otherPrefix = "other:"
 
 var namedProviders = []Provider{TCP, SHM, EFADirect, EFA, Verbs}
 
-// Mode is a set of libfabric mode bits: duties that a provider puts on its caller.
+// Mode is a set of libfabric mode bits, such as [sys.FI_CONTEXT2]: duties that a
+// provider puts on its caller.
 type Mode uint64
-
-const (
-	modeContext2 Mode = 1 << 52
-	modeRxCQData Mode = 1 << 56
-)
 
 // Other selects any libfabric provider by its name, such as "cxi". Weft is not
 // tested on those that have no constant here; for those that do, Other returns
@@ -96,9 +94,9 @@ func (p Provider) Fabric() string {
 func (p Provider) Mode() Mode {
 	switch p.canonical() {
 	case EFADirect:
-		return modeContext2 | modeRxCQData
+		return sys.FI_CONTEXT2 | sys.FI_RX_CQ_DATA
 	case Verbs:
-		return modeRxCQData
+		return sys.FI_RX_CQ_DATA
 	default:
 		return 0
 	}
