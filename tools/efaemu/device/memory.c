@@ -1,0 +1,214 @@
+/* Registered memory: keys, rights, pinning, and writes that reach it after they were acknowledged. */
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "emu.h"
+
+#undef ibv_reg_mr
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+enum { MAX_LAGGING = 64 };
+
+/*
+ * A key is a slot and that slot's generation. All devices share the table, so
+ * one device's key is never valid on another.
+ */
+static struct mr *table[MAX_MRS];
+static uint32_t last_key[MAX_MRS];
+static unsigned next_slot;
+static uint64_t locked_bytes;
+
+struct lagging_write {
+	struct list of_device;
+	struct timer timer;
+	struct mr *mr;
+	uint8_t *to;
+	size_t length;
+	uint8_t bytes[];
+};
+
+static uintptr_t page_start(const void *p) { return (uintptr_t)p & -(uintptr_t)getpagesize(); }
+
+static size_t page_span(const void *p, size_t length)
+{
+	return page_start((const char *)p + length - 1) + getpagesize() - page_start(p);
+}
+
+/* Faults the pages in as pinning does, which fails on a hole or on too few rights. */
+static bool pin(void *p, size_t length, bool writable)
+{
+	int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+	if (madvise(NULL, 0, advice)) /* before Linux 5.14 */
+		return !msync((void *)page_start(p), page_span(p, length), MS_ASYNC);
+	return !madvise((void *)page_start(p), page_span(p, length), advice);
+}
+
+static bool may_lock(uint64_t bytes)
+{
+	struct rlimit limit;
+	return !settings.limit_locked_memory || getrlimit(RLIMIT_MEMLOCK, &limit) || locked_bytes + bytes <= limit.rlim_cur;
+}
+
+static bool assign_key(struct mr *mr)
+{
+	for (unsigned tries = 0; tries < MAX_MRS; tries++) {
+		unsigned slot = next_slot++ % MAX_MRS;
+		if (table[slot])
+			continue;
+		table[slot] = mr;
+		last_key[slot] = (last_key[slot] + MAX_MRS) | slot;
+		mr->ibv.lkey = mr->ibv.rkey = last_key[slot];
+		return true;
+	}
+	return false;
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access)
+{
+	const unsigned known = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+	access &= ~IBV_ACCESS_OPTIONAL_RANGE;
+	bool writable = access & IBV_ACCESS_LOCAL_WRITE;
+	errno = access & ~known ? EOPNOTSUPP
+		: !length || (access & IBV_ACCESS_REMOTE_WRITE && !writable) ? EINVAL
+		: device_condition(pd_of(pd)->device) == DEVICE_FAILED ? EIO
+		: !pin(addr, length, writable) ? EFAULT
+		: 0;
+	if (errno)
+		return NULL;
+
+	struct mr *mr = allocate(sizeof *mr);
+	*mr = (struct mr){
+		.ibv = {.context = pd->context, .pd = pd, .addr = addr, .length = length},
+		.device = pd_of(pd)->device,
+		.iova = iova,
+		.locked = page_span(addr, length),
+		.access = access,
+	};
+	engine_lock();
+	bool fits = may_lock(mr->locked) && assign_key(mr);
+	if (fits) {
+		locked_bytes += mr->locked;
+		pd_of(pd)->users++;
+	}
+	engine_unlock();
+	if (fits)
+		return &mr->ibv;
+	free(mr);
+	errno = ENOMEM;
+	return NULL;
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
+}
+
+EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
+{
+	struct mr *mr = OWNER(ibv, struct mr, ibv);
+	engine_lock();
+	mr_settle(mr);
+	table[ibv->lkey % MAX_MRS] = NULL;
+	locked_bytes -= mr->locked;
+	pd_of(ibv->pd)->users--;
+	engine_unlock();
+	free(mr);
+	return 0;
+}
+
+struct mr *mr_find(const struct pd *pd, uint32_t key, uint64_t addr, uint64_t length, unsigned access)
+{
+	struct mr *mr = table[key % MAX_MRS];
+	if (!mr || mr->ibv.lkey != key || mr->ibv.pd != &pd->ibv || (mr->access & access) != access)
+		return NULL;
+	if (addr < mr->iova || length > mr->ibv.length || addr - mr->iova > mr->ibv.length - length)
+		return NULL;
+	return mr;
+}
+
+/* Hardware would use the pinned pages of memory unmapped while registered; here they are gone. */
+static bool still_mapped(struct mr *mr, void *p, size_t length)
+{
+	if (!msync((void *)page_start(p), page_span(p, length), MS_ASYNC))
+		return true;
+	count(mr->device, COUNT_UNMAPPED_ACCESSES, 1);
+	return false;
+}
+
+static void land(struct lagging_write *w)
+{
+	if (still_mapped(w->mr, w->to, w->length))
+		memcpy(w->to, w->bytes, w->length);
+	w->mr->device->lagging_count--;
+	timer_stop(&w->timer);
+	list_remove(&w->of_device);
+	free(w);
+}
+
+static void land_when_due(struct timer *t) { land(OWNER(t, struct lagging_write, timer)); }
+
+void mr_settle(struct mr *mr)
+{
+	LIST_EACH(node, &mr->device->lagging) {
+		struct lagging_write *w = OWNER(node, struct lagging_write, of_device);
+		if (w->mr == mr)
+			land(w);
+	}
+}
+
+/* Translates addr. A device sees its own accesses to the same bytes in order, so earlier writes land first. */
+static uint8_t *reach(struct mr *mr, uint64_t addr, size_t length)
+{
+	uint8_t *p = (uint8_t *)mr->ibv.addr + (addr - mr->iova);
+	LIST_EACH(node, &mr->device->lagging) {
+		struct lagging_write *w = OWNER(node, struct lagging_write, of_device);
+		if (w->to < p + length && p < w->to + w->length)
+			land(w);
+	}
+	return p;
+}
+
+void mr_load(struct mr *mr, uint64_t addr, void *to, size_t length)
+{
+	if (!length)
+		return;
+	uint8_t *from = reach(mr, addr, length);
+	if (still_mapped(mr, from, length))
+		memcpy(to, from, length);
+	else
+		memset(to, 0xdb, length);
+}
+
+void mr_store(struct mr *mr, uint64_t addr, const void *from, size_t length)
+{
+	if (!length)
+		return;
+	uint8_t *to = reach(mr, addr, length);
+	if (still_mapped(mr, to, length))
+		memcpy(to, from, length);
+}
+
+void mr_store_lazily(struct mr *mr, uint64_t addr, const void *from, size_t length)
+{
+	struct device *d = mr->device;
+	if (!length || !settings.write_lag || random_below(2)) {
+		mr_store(mr, addr, from, length);
+		return;
+	}
+	if (d->lagging_count == MAX_LAGGING)
+		land(OWNER(d->lagging.next, struct lagging_write, of_device));
+	struct lagging_write *w = malloc(sizeof *w + length);
+	if (!w)
+		fatal("hold a write");
+	*w = (struct lagging_write){.mr = mr, .to = reach(mr, addr, length), .length = length};
+	memcpy(w->bytes, from, length);
+	list_append(&d->lagging, &w->of_device);
+	d->lagging_count++;
+	count(d, COUNT_LAGGED_WRITES, 1);
+	timer_start(&w->timer, settings.write_lag / 2 + random_below(settings.write_lag / 2), land_when_due);
+}

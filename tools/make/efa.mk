@@ -1,0 +1,30 @@
+# The emulated EFA device. docs/testing-rigs.md describes it.
+
+EFAEMU = $(GO) run ./tools/efaemu/cmd/efaemu
+EFA_PKGS = $(wildcard ./sdk)
+EFA_SEED ?= 1
+# A small RMA limit makes the suite split its transfers.
+EFA_NEW = -devices 2 -max-rma-size 1048576
+EFA_OLD = -devices 1 -rx-cq-data -no-channel
+
+# $(call efa-suite,DEVICE FLAGS,PROVIDERS,TEST FLAGS)
+efa-suite = $(if $(EFA_PKGS),WEFT_TEST_PROVIDERS=$(strip $2) $(EFAEMU) -seed $(EFA_SEED) $1 -- $(GOTEST) $3 $(EFA_PKGS))
+efa-both := efa-direct,efa
+
+.PHONY: efa-deps test-efa test-efa-full
+
+efa-deps:
+	@$(DEPS) libfabric-2.6 >/dev/null
+
+test-efa: efa-deps ## Test the emulated EFA device, then run the SDK's short suite on it
+	$(GOTEST) ./tools/efaemu/...
+	$(call efa-suite,$(EFA_NEW),$(efa-both),-short)
+	$(call efa-suite,$(EFA_OLD),efa-direct,-short)
+
+test-efa-full: efa-deps ## Run the SDK's whole suite on both kinds of emulated EFA device
+	$(call efa-suite,$(EFA_NEW),$(efa-both))
+	$(call efa-suite,$(EFA_OLD),$(efa-both))
+
+test-deps: efa-deps
+test-rigs: test-efa
+test-full: test-efa-full
