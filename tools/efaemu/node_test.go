@@ -259,6 +259,7 @@ func (n *node) poll(t testing.TB) (c completion, found bool) {
 	c = completion{length: int(entry.Len), data: entry.Data, outcome: outcome{sys.Errno(entry.Err), entry.ProvErrno}}
 	if entry.OpContext != nil {
 		c.id = (*opContext)(entry.OpContext).id
+		sys.Free(entry.OpContext)
 	}
 	return c, true
 }

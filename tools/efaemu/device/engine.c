@@ -13,7 +13,8 @@ enum { AT_ONCE = 1, NANOSECONDS = 1000000000 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint waiters;
 static int alarm_fd = -1;
-static _Atomic uint64_t alarm_due = NEVER;
+static uint64_t alarm_due = NEVER;
+static _Atomic uint64_t work_due = NEVER;
 
 /* A binary heap, earliest first, that starts at slot 1. */
 static struct timer **heap;
@@ -77,18 +78,25 @@ void engine_lock(void)
 	waiters--;
 }
 
+static uint64_t next_due(void) { return links_busy() ? AT_ONCE : heap_count ? heap[1]->due : NEVER; }
+
+/* Setting the alarm also clears it, so it is never read. */
+static void set_alarm(uint64_t due)
+{
+	struct itimerspec when = {0};
+	if (due != NEVER)
+		when.it_value = (struct timespec){due / NANOSECONDS, due % NANOSECONDS};
+	if (due != alarm_due && timerfd_settime(alarm_fd, TFD_TIMER_ABSTIME, &when, NULL))
+		fatal("set the alarm");
+	alarm_due = due;
+}
+
+/* Only the device's thread moves the alarm later: waking early costs less than setting it for each op. */
 void engine_unlock(void)
 {
-	uint64_t due = links_busy() ? AT_ONCE : heap_count ? heap[1]->due : NEVER;
-	if (due != alarm_due) {
-		/* Setting the alarm also clears it, so it is never read. */
-		struct itimerspec when = {0};
-		if (due != NEVER)
-			when.it_value = (struct timespec){due / NANOSECONDS, due % NANOSECONDS};
-		if (timerfd_settime(alarm_fd, TFD_TIMER_ABSTIME, &when, NULL))
-			fatal("set the alarm");
-		alarm_due = due;
-	}
+	work_due = next_due();
+	if (work_due < alarm_due)
+		set_alarm(work_due);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -106,7 +114,7 @@ static void step(void)
 void engine_assist(void)
 {
 	struct pollfd sockets = {.fd = links_fd(), .events = POLLIN};
-	if (alarm_due > now() && poll(&sockets, 1, 0) <= 0)
+	if (work_due > now() && poll(&sockets, 1, 0) <= 0)
 		return;
 	if (waiters || pthread_mutex_trylock(&lock))
 		return;
@@ -125,6 +133,7 @@ static void *run(void *unused)
 			sched_yield();
 		engine_lock();
 		step();
+		set_alarm(next_due());
 		engine_unlock();
 	}
 	return unused;
