@@ -1,7 +1,7 @@
 # The emulated EFA device. docs/testing-rigs.md describes it.
 
 EFAEMU = $(GO) run ./tools/efaemu/cmd/efaemu
-EFA_PKGS = $(wildcard ./sdk)
+EFA_PKGS = $(if $(wildcard sdk/*_test.go),./sdk)
 EFA_SEED ?= 1
 # A small RMA limit makes the suite split its transfers.
 EFA_NEW = -devices 2 -max-rma-size 1048576

@@ -3,7 +3,7 @@
 VERBSVM = $(GO) run ./tools/verbsvm
 # The packages that have tests for the guest alone.
 VERBS_DEVICE_PKGS = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build verbsvm' .)))
-VERBS_SDK_PKGS = $(wildcard ./sdk)
+VERBS_SDK_PKGS = $(if $(wildcard sdk/*_test.go),./sdk)
 VERBS_PKGS = $(VERBS_DEVICE_PKGS) $(filter-out $(VERBS_DEVICE_PKGS:/=),$(VERBS_SDK_PKGS))
 VERBSVM_TEST = $(VERBSVM) test -env WEFT_TEST_PROVIDERS=verbs/msg,verbs/rdm $(TESTFLAGS)
 
