@@ -527,7 +527,7 @@ func fi_mr_raw_attr(c *call.Frame, mr *FidMr, baseAddr *uint64, rawKey *uint8, k
 
 func fi_mr_refresh(c *call.Frame, mr *FidMr, iov *Iovec, count uint64, flags uint64) int32 {
 	var modify MrModify
-	*(&modify) = *new(MrModify)
+	modify = *new(MrModify)
 	modify.Flags = flags
 	modify.Attr.MrIov = iov
 	modify.Attr.IovCount = count
@@ -787,7 +787,7 @@ func fi_tag_mpi(c *call.Frame, tag int32, payloadId uint8) uint64 {
 
 func fi_tc_dscp_get(c *call.Frame, tclass uint32) uint8 {
 	if (tclass & 256) != 0 {
-		return uint8(tclass)
+		return uint8(int32(uint8(tclass)))
 	}
 	return 0
 }

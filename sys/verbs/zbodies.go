@@ -370,8 +370,8 @@ func ibv_create_wq(c *call.Frame, context *Context, wqInitAttr *WqInitAttr) *Wq 
 	if wq != nil {
 		wq.WqContext = wqInitAttr.WqContext
 		wq.EventsCompleted = 0
-		*(&wq.Mutex) = *new(sys.PthreadMutex)
-		*(&wq.Cond) = *new(sys.PthreadCond)
+		wq.Mutex = *new(sys.PthreadMutex)
+		wq.Cond = *new(sys.PthreadCond)
 	}
 	return wq
 }

@@ -8,15 +8,15 @@
 set -euo pipefail
 
 cache=${WEFT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weft}/headers
-releases="libfabric-1.17 libfabric-1.22 libfabric-2.1 rdma-core-44 rdma-core-65"
+releases="libfabric-1.17 libfabric-1.22 libfabric-2.1 rdma-core-44 rdma-core-65 libfabric-1.17-arm64"
 
 die() {
 	echo "headers.sh: $*" >&2
 	exit 1
 }
 
-# from_debian SUITE VERSION PACKAGE...: unpacks into $work/root, using a private source list and
-# list folder so that the system's apt state stays as it is.
+# from_debian SUITE VERSION PACKAGE...: unpacks into $work/root; VERSION is the first package's. It uses
+# a private source list and list folder so that the system's apt state stays as it is.
 from_debian() {
 	local suite=$1 version=$2 mirror deb
 	shift 2
@@ -30,11 +30,12 @@ from_debian() {
 		-o "Dir::Etc::SourceList=$work/apt/sources.list" -o "Dir::Etc::SourceParts=$work/apt/none"
 		-o "Dir::State::Lists=$work/apt/lists" -o "Dir::Cache=$work/apt/cache" -o Dir::State::Status=/dev/null
 		-o Acquire::Languages=none -o Acquire::IndexTargets::deb::DEP-11::DefaultEnabled=false
+		-o "APT::Architecture=${architecture:-amd64}" -o "APT::Architectures=${architecture:-amd64}"
 		-o Acquire::Retries=3 -o APT::Sandbox::User="$(id -un)")
 	"${apt[@]}" update
 	(cd "$work/debs" && "${apt[@]}" download "$@")
+	compgen -G "$work/debs/$1_$version-*.deb" >/dev/null || die "Debian $suite no longer has $1 $version"
 	for deb in "$work"/debs/*.deb; do
-		[[ $(dpkg-deb -f "$deb" Version) == "$version"-* ]] || die "Debian $suite has $(basename "$deb"), not $version"
 		dpkg-deb -x "$deb" "$work/deb"
 	done
 	mkdir "$work/root"
@@ -65,6 +66,13 @@ fetch() (
 	trap 'rm -rf "$work"' EXIT
 	case $name in
 	libfabric-1.17) from_debian bookworm 1.17.0 libfabric-dev ;;
+	libfabric-1.17-arm64)
+		# With the libraries that it needs, for the tests under qemu-user.
+		architecture=arm64 from_debian bookworm 1.17.0 libfabric-dev libfabric1 \
+			libibverbs1 ibverbs-providers librdmacm1 libnl-3-200 libnl-route-3-200
+		mkdir "$work/root/lib"
+		find "$work/deb" -path '*/aarch64-linux-gnu/lib*.so.*' -exec cp -a -t "$work/root/lib" {} +
+		;;
 	libfabric-1.22) from_conda libfabric 1.22.0 ;;
 	libfabric-2.1) from_debian trixie 2.1.0 libfabric-dev ;;
 	rdma-core-44) from_debian bookworm 44.0 libibverbs-dev librdmacm-dev ;;

@@ -181,6 +181,9 @@ func (b *body) dereference(at cc.Node, pointer operand) operand {
 	if !ok {
 		giveUp(at, "a dereference of %s", pointer.typ)
 	}
+	if object, ok := strings.CutPrefix(pointer.code, "&"); ok {
+		return operand{code: object, typ: elem}
+	}
 	return operand{code: "*" + pointer.tight(), typ: elem, loose: true, address: pointer.tight()}
 }
 

@@ -23,7 +23,10 @@ func (u *unit) goName(name string) string {
 
 // typeName is goName for a type. C lets a struct share a function's name, and Go does not.
 func (u *unit) typeName(tag string) string {
-	name := u.goName(strings.TrimSuffix(tag, "_t"))
+	if bare := strings.TrimSuffix(tag, "_t"); u.definition(bare) == nil {
+		tag = bare
+	}
+	name := u.goName(tag)
 	if u.functions[name] {
 		return name + "Args"
 	}

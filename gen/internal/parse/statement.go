@@ -149,14 +149,23 @@ func (b *body) branch(n *cc.Statement) string {
 	return b.statement(n)
 }
 
-func (b *body) returning(e cc.ExpressionNode) string {
+// returning returns e. Through lists the integer types that enclosing ?: operators give it on the way.
+func (b *body) returning(e cc.ExpressionNode, through ...string) string {
 	if c, ok := unwrap(e).(*cc.ConditionalExpression); ok && c.ExpressionList != nil {
-		return "if " + b.as(c.LogicalOrExpression, "bool") + " {\n" + b.returning(c.ExpressionList) + "}\n" + b.returning(c.ConditionalExpression)
+		if cc.IsIntegerType(c.Type()) {
+			through = append([]string{b.goType(c.Type())}, through...)
+		}
+		return "if " + b.as(c.LogicalOrExpression, "bool") + " {\n" + b.returning(c.ExpressionList, through...) + "}\n" +
+			b.returning(c.ConditionalExpression, through...)
 	}
 	if b.result == "" {
 		return b.effect(e) + "return\n"
 	}
-	return "return " + b.as(e, b.result) + "\n"
+	v := b.expression(e)
+	for _, goType := range through {
+		v = b.convert(e, v, goType)
+	}
+	return "return " + b.convert(e, v, b.result).code + "\n"
 }
 
 // finish makes v, a call, the whole of the function.
@@ -174,7 +183,7 @@ func (b *body) effect(e cc.ExpressionNode) string {
 		target := b.expression(n.UnaryExpression)
 		value := b.expression(n.AssignmentExpression)
 		if op := strings.TrimSuffix(n.Token.SrcStr(), "="); op != "" {
-			if strings.Contains(target.code, "(c") || strings.Contains(target.code, "c.Call") {
+			if hasCall(n.UnaryExpression) {
 				giveUp(n, "a compound assignment whose target calls a function")
 			}
 			value = b.binary(n, op, n.UnaryExpression, n.AssignmentExpression)
@@ -196,6 +205,14 @@ func (b *body) effect(e cc.ExpressionNode) string {
 		return v.code + "\n"
 	}
 	return "_ = " + v.code + "\n"
+}
+
+func hasCall(e cc.ExpressionNode) (found bool) {
+	walk(e, func(node cc.Node) {
+		n, ok := node.(*cc.PostfixExpression)
+		found = found || ok && n.Case == cc.PostfixExpressionCall
+	})
+	return found
 }
 
 // closure gives statements a value, as C's ?: and ({ }) do.

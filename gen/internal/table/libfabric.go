@@ -12,6 +12,7 @@ var Libfabric = &Library{
 	Optional: Patterns{"rdma/fi_ext_*.h", "rdma/fi_*_ext.h"},
 	SkippedHeaders: []Skip{
 		{Patterns{"rdma/fi_direct*.h"}, "only for a build that has one provider compiled into the application"},
+		{Patterns{"rdma/fi_xpu_device*.h"}, "code that runs on a GPU"},
 		{Patterns{"rdma/fi_ext_usnic.h"}, "packed structs, and functions that the library does not export"},
 	},
 	// fi_profile.h uses container_of, which fabric.h no longer defines.
