@@ -183,7 +183,7 @@ func ibv_attach_mcast(c *call.Frame, qp *Qp, gid *Gid, lid uint16) int32 {
 
 func ibv_bind_mw(c *call.Frame, qp *Qp, mw *Mw, mwBind *MwBind) int32 {
 	var bindInfo *MwBindInfo = &mwBind.BindInfo
-	if mw.Type != 1 {
+	if uint32(mw.Type) != 1 {
 		return 22
 	}
 	if bindInfo.Mr == nil && (bindInfo.Addr != 0 || bindInfo.Length != 0) {
@@ -336,7 +336,7 @@ func ibv_create_srq(c *call.Frame, pd *Pd, srqInitAttr *SrqInitAttr) *Srq {
 func ibv_create_srq_ex(c *call.Frame, context *Context, srqInitAttrEx *SrqInitAttrEx) *Srq {
 	var vctx *VerbsContext
 	var mask uint32 = srqInitAttrEx.CompMask
-	if (mask&0xfffffffc) == 0 && (mask&2) != 0 && ((mask&1) == 0 || srqInitAttrEx.SrqType == 0) {
+	if (mask&0xfffffffc) == 0 && (mask&2) != 0 && ((mask&1) == 0 || uint32(srqInitAttrEx.SrqType) == 0) {
 		return ibv_create_srq(c, srqInitAttrEx.Pd, (*SrqInitAttr)(unsafe.Pointer(srqInitAttrEx)))
 	}
 	vctx = (*VerbsContext)(func() unsafe.Pointer {

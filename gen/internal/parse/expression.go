@@ -282,8 +282,8 @@ func (b *body) comparison(at cc.Node, op string, left, right cc.ExpressionNode) 
 	typ := l.typ
 	switch {
 	case cc.IsIntegerType(left.Type()) && cc.IsIntegerType(right.Type()):
-		// A small constant compares alike in any integer type.
-		if small := r.constant && r.bits < 128 && l.typ != "bool"; l.typ != r.typ && !small || l.typ == "bool" {
+		// A small constant of type int compares alike in any integer type.
+		if small := r.constant && r.bits < 128 && r.typ == "int32"; l.typ != r.typ && !small || l.typ == "bool" {
 			typ = b.goType(cc.UsualArithmeticConversions(left.Type(), right.Type()))
 		}
 	case op != "==" && op != "!=":

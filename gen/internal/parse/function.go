@@ -52,7 +52,7 @@ func (u *unit) fillFunction(f *model.Decl, d *cc.Declarator) {
 		f.Type = u.typeOf(f.CName(), t.Result())
 	}
 
-	b := &body{unit: u, decl: f, result: f.Type, locals: map[string]operand{}, needs: map[string]bool{}}
+	b := &body{unit: u, decl: f, result: f.Type, locals: map[string]operand{}, needs: map[string]bool{}, ahead: map[string]bool{}}
 	var args []operand
 	for i, p := range parameters(t) {
 		name := p.Name()

@@ -19,7 +19,8 @@ type body struct {
 	result string // the Go type that return statements give
 	locals map[string]operand
 	needs  map[string]bool
-	jumped bool
+	// ahead holds the labels that a goto has named and that are still to come.
+	ahead map[string]bool
 }
 
 func (b *body) block(block *cc.CompoundStatement) string {
@@ -56,8 +57,8 @@ func (b *body) declaration(n *cc.Declaration) string {
 		if d.IsStatic() || d.IsExtern() || d.IsTypename() {
 			giveUp(d, "%s, which is not an automatic variable", d.Name())
 		}
-		if b.jumped {
-			giveUp(d, "the declaration of %s after a goto", d.Name())
+		if len(b.ahead) > 0 {
+			giveUp(d, "the declaration of %s between a goto and its label", d.Name())
 		}
 		v := operand{code: localName(d.Name()), typ: b.typeAt(d, d.Type())}
 		b.locals[d.Name()] = v
@@ -124,7 +125,7 @@ func (b *body) statement(n *cc.Statement) string {
 	case cc.StatementJump:
 		switch s := n.JumpStatement; {
 		case s.Case == cc.JumpStatementGoto:
-			b.jumped = true
+			b.ahead[s.Token2.SrcStr()] = true
 			return "goto " + localName(s.Token2.SrcStr()) + "\n"
 		case s.Case == cc.JumpStatementReturn && s.ExpressionList == nil:
 			return "return\n"
@@ -132,7 +133,8 @@ func (b *body) statement(n *cc.Statement) string {
 			return b.returning(s.ExpressionList)
 		}
 	case cc.StatementLabeled:
-		if s := n.LabeledStatement; s.Case == cc.LabeledStatementLabel && b.jumped {
+		if s := n.LabeledStatement; s.Case == cc.LabeledStatementLabel && b.ahead[s.Token.SrcStr()] {
+			delete(b.ahead, s.Token.SrcStr())
 			return localName(s.Token.SrcStr()) + ":\n" + b.statement(s.Statement)
 		}
 	case cc.StatementIteration:

@@ -21,7 +21,7 @@ var Libfabric = &Library{
 	Prefixes: []string{"fi_"},
 	Skips: []Skip{
 		{Patterns{"FI_DEPRECATED_*", "FI_FORMAT_PRINTF", "EXTERNALLY_VISIBLE", "FI_EXT_INI"}, "an attribute for the C compiler"},
-		{Patterns{"FI_CHECK_OP", "container_of", "count_of"}, "takes a C type or member; translated where inline functions use it"},
+		{Patterns{"FI_CHECK_OP", "count_of"}, "takes a C type or member; translated where inline functions use it"},
 		{
 			Patterns{"FI_LOG", "FI_LOG_SPARSE", "FI_WARN", "FI_WARN_*", "FI_TRACE", "FI_INFO", "FI_DBG", "FI_DBG_TRACE", "fi_log", "fi_param_define"},
 			"variadic, and meant for providers",
