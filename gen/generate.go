@@ -76,7 +76,7 @@ func (g *generator) update(lib *table.Library, m *manifest.Manifest, imported []
 		fmt.Fprintf(g.report, "%s: no folder holds %s; staying on %s %v\n", lib.Dir, lib.Roots[0], lib.Project, m.Release)
 		return nil
 	}
-	headers, err := parse.Library(lib, folder, imported)
+	headers, err := parse.Library(lib, g.folders, imported)
 	if err != nil {
 		return fmt.Errorf("%s:\n%w", lib.Dir, err)
 	}

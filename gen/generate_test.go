@@ -159,6 +159,15 @@ func TestAProvidersHeaderThatIsNotInstalledDropsNothing(t *testing.T) {
 	assert.Empty(t, c.differences())
 }
 
+func TestOneLibrarysHeadersMayIncludeAnothersFromAnotherFolder(t *testing.T) {
+	c := newCheckout(t)
+	folder := c.copyHeaders("rdma-core-65")
+	apart := t.TempDir()
+	require.NoError(t, os.Rename(filepath.Join(folder, "rdma"), filepath.Join(apart, "rdma")))
+	assert.Contains(t, c.generate(apart, folder), "sys/rdmacm: rdma-core 65.0 -> 65.0: 0 added")
+	assert.Empty(t, c.differences())
+}
+
 func TestRDMACoresReleaseIsReadFromBesideItsHeadersOrGuessed(t *testing.T) {
 	c := newCheckout(t)
 	folder := c.copyHeaders("rdma-core-65")

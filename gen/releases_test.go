@@ -50,13 +50,15 @@ func TestRegeneratingOnOlderReleasesBuildsAndCanBeUndone(t *testing.T) {
 
 			verifyCoverage(c, folders)
 			layoutCheck{target: host, folders: folders}.verify(c)
-			if testing.Short() {
-				c.run("go", "build", "./...")
-			} else {
+			c.run("go", "build", "./...")
+			if !testing.Short() {
 				layoutCheck{target: arm64, folders: folders}.verify(c)
-				c.run("go", "vet", "./...")
-				c.run("go", "test", "-timeout", "5m", "./sys/...", "./examples/sys-pingpong")
-				c.run("WEFT_LIBFABRIC="+rig.Libfabric26(t), "go", "test", "-timeout", "5m", "./sys/...", "./examples/sys-pingpong")
+				for _, library := range []string{"", rig.Libfabric26(t)} {
+					// Vet would look for cgo's sources in whichever checkout filled the build cache.
+					c.run("WEFT_LIBFABRIC="+library, "go", "test", "-vet=off", "-timeout", "5m",
+						"-skip", "EmulatedDevice", // it calls what rdma-core 44 lacks
+						"./sys/...", "./examples/sys-pingpong")
+				}
 			}
 
 			c.generate(pinnedFolders(t)...)

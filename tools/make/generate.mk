@@ -26,10 +26,10 @@ test-sys-arm64: gen-deps ## Run the bindings' tests for arm64 under qemu-user, o
 	WEFT_LIBFABRIC= GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc $(GOTEST) -skip '^TestProcess|EmulatedDevice' \
 		-exec "qemu-aarch64 -L $(ARM64_ROOT) -E LD_LIBRARY_PATH=$$libraries" ./sys/...
 
-# Some tests preload a library, which AddressSanitizer objects to unless it is told not to.
+# The emulated EFA device is preloaded, and AddressSanitizer's runtime must come first.
 test-sys-checked: gen-deps ## Run the bindings' tests under cgocheck2 and AddressSanitizer
 	GOEXPERIMENT=cgocheck2 $(GOTEST) $(SYS_PKGS)
-	ASAN_OPTIONS=verify_asan_link_order=0 $(GOTEST) -asan $(SYS_PKGS)
+	$(GOTEST) -asan -skip EmulatedDevice $(SYS_PKGS)
 
 test-gen: gen-deps test-sys-arm64 ## Regenerate on each supported release, and check arm64 and builds without cgo
 	$(GOTEST) -tags regen -short -run 'Arm64|Architectures|Releases' ./gen

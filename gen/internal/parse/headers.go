@@ -48,9 +48,11 @@ func Find(lib *table.Library, folders []string) string {
 	return ""
 }
 
-// Library parses lib's headers in folder. Imported holds the declarations of lib.Imports.
-func Library(lib *table.Library, folder string, imported []*model.Decl) (*Headers, error) {
-	ast, err := translationUnit(lib, folder)
+// Library parses lib's headers in the first of folders that has them; they may include
+// headers from the others. Imported holds the declarations of lib.Imports.
+func Library(lib *table.Library, folders []string, imported []*model.Decl) (*Headers, error) {
+	folder := Find(lib, folders)
+	ast, err := translationUnit(lib, folder, folders)
 	if err != nil {
 		return nil, err
 	}
@@ -98,15 +100,15 @@ func Roots(lib *table.Library, folder string) []string {
 	return append(roots, optional...)
 }
 
-func translationUnit(lib *table.Library, folder string) (*cc.AST, error) {
+func translationUnit(lib *table.Library, folder string, others []string) (*cc.AST, error) {
 	host, err := hostConfig()
 	if err != nil {
 		return nil, fmt.Errorf("configure the C parser: %w", err)
 	}
 	cfg := *host
 	cfg.EvalAllMacros, cfg.ABILayout, cfg.UnsignedEnums = true, true, true
-	cfg.IncludePaths = slices.Concat([]string{"", folder}, cfg.IncludePaths)
-	cfg.SysIncludePaths = slices.Concat([]string{folder}, cfg.SysIncludePaths)
+	cfg.IncludePaths = slices.Concat([]string{"", folder}, others, cfg.IncludePaths)
+	cfg.SysIncludePaths = slices.Concat([]string{folder}, others, cfg.SysIncludePaths)
 
 	var source strings.Builder
 	source.WriteString(prelude + lib.Prelude)
