@@ -1,0 +1,122 @@
+// Package checksum computes CRC-32C over the pieces of a transfer, in any
+// order and on goroutines of its own. It only reads the memory that a job names.
+package checksum
+
+import (
+	"hash/crc32"
+	"sync"
+
+	"github.com/weft-fabric/weft/sdk/internal/list"
+)
+
+var table = crc32.MakeTable(crc32.Castagnoli)
+
+// Of returns the CRC-32C of data.
+func Of(data []byte) uint32 { return crc32.Checksum(data, table) }
+
+// Share returns what a piece adds to the CRC of a whole in which following
+// more bytes come after it. A CRC is linear, so the shares of all pieces,
+// combined with exclusive or, are the CRC of the whole.
+func Share(piece []byte, following int) uint32 {
+	crc := Of(piece)
+	for bit := 0; following != 0; bit, following = bit+1, following>>1 {
+		if following&1 != 0 {
+			crc = multiply(crc, byteShifts[bit])
+		}
+	}
+	return crc
+}
+
+// byteShifts[i] is x^(8·2^i) modulo the polynomial: the factor that moves a
+// CRC past 2^i bytes. The top bit is the coefficient of x^0.
+var byteShifts = func() (shifts [63]uint32) {
+	shifts[0] = 1 << (31 - 8)
+	for i := 1; i < len(shifts); i++ {
+		shifts[i] = multiply(shifts[i-1], shifts[i-1])
+	}
+	return shifts
+}()
+
+func multiply(a, b uint32) (product uint32) {
+	for ; a != 0; a <<= 1 {
+		product ^= b & -(a >> 31)
+		b = b>>1 ^ crc32.Castagnoli&-(b&1)
+	}
+	return product
+}
+
+// Job asks for the Share of one piece. Its owner embeds it.
+type Job[T any] struct {
+	Data      []byte
+	Following int
+	Value     T
+	link      list.Link[*Job[T]]
+}
+
+// Pool runs jobs on goroutines that it starts as they are needed.
+type Pool[T any] struct {
+	done func(value T, share uint32)
+
+	mu                   sync.Mutex
+	work                 sync.Cond
+	jobs                 list.List[*Job[T]]
+	limit, started, idle int
+	closed               bool
+	running              sync.WaitGroup
+}
+
+// NewPool returns a pool of one goroutine at most, which calls done after
+// each job with no lock held.
+func NewPool[T any](done func(value T, share uint32)) *Pool[T] {
+	p := &Pool[T]{done: done, limit: 1}
+	p.work.L = &p.mu
+	return p
+}
+
+// SetLimit sets how many goroutines the pool may start.
+func (p *Pool[T]) SetLimit(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.limit = n
+}
+
+// Add queues a job and never blocks. It must not be called after Close.
+func (p *Pool[T]) Add(job *Job[T]) {
+	job.link.Value = job
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.jobs.PushBack(&job.link)
+	if p.idle > 0 {
+		p.idle--
+		p.work.Signal()
+	} else if p.started < p.limit {
+		p.started++
+		p.running.Go(p.run)
+	}
+}
+
+func (p *Pool[T]) run() {
+	for job := p.next(); job != nil; job = p.next() {
+		p.done(job.Value, Share(job.Data, job.Following))
+	}
+}
+
+func (p *Pool[T]) next() *Job[T] {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.jobs.Len() == 0 && !p.closed {
+		p.idle++
+		p.work.Wait()
+	}
+	job, _ := p.jobs.Pop()
+	return job
+}
+
+// Close finishes the queued jobs and ends the goroutines.
+func (p *Pool[T]) Close() {
+	p.mu.Lock()
+	p.closed = true
+	p.work.Broadcast()
+	p.mu.Unlock()
+	p.running.Wait()
+}

@@ -1,0 +1,166 @@
+package handshake
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+const nonceSize = 32
+
+// role keeps one side's proof from serving as the other's.
+type role string
+
+const (
+	dialer   role = "weft dialer"
+	listener role = "weft listener"
+)
+
+func newNonce() []byte {
+	nonce := make([]byte, nonceSize)
+	_, _ = rand.Read(nonce) // documented never to fail
+	return nonce
+}
+
+func (c *conversation) addNonce(nonce []byte) error {
+	if len(nonce) != nonceSize {
+		return c.Refuse(errors.New("a handshake step is malformed"))
+	}
+	c.transcript = append(c.transcript, nonce...)
+	return nil
+}
+
+// proof shows knowledge of the secret without giving it away.
+func (c *conversation) proof(by role) []byte {
+	if len(c.secret) == 0 {
+		return nil
+	}
+	mac := hmac.New(sha256.New, c.secret)
+	mac.Write([]byte(by))
+	mac.Write(c.transcript)
+	return mac.Sum(nil)
+}
+
+func (c *conversation) checkProof(by role, proof []byte) error {
+	switch {
+	case hmac.Equal(proof, c.proof(by)):
+		return nil
+	case len(proof) == 0 || len(c.secret) == 0:
+		return c.Refuse(errors.New("only one side has a shared secret; give both the same one"))
+	}
+	return c.Refuse(errors.New("the shared secrets differ"))
+}
+
+// Dialer is the calling side: Propose, then Join or Refuse.
+type Dialer struct{ conversation }
+
+// NewDialer starts a conversation. An empty secret means none.
+func NewDialer(rw io.ReadWriter, secret []byte) *Dialer {
+	return &Dialer{conversation{rw: rw, secret: secret}}
+}
+
+// Propose offers transports in order of preference. It returns the index of
+// the one that the listener took, and the listener's terms.
+func (d *Dialer) Propose(transports []wire.Transport) (int, *wire.Party, error) {
+	if err := d.sendPreamble(); err != nil {
+		return 0, nil, err
+	}
+	version, err := d.readPreamble()
+	if err != nil {
+		return 0, nil, err
+	}
+	if err := checkVersion(version); err != nil {
+		return 0, nil, err
+	}
+	d.transcript = newNonce()
+	challenge, err := d.exchange(step{Nonce: d.transcript})
+	if err != nil {
+		return 0, nil, err
+	}
+	if err := d.addNonce(challenge.Nonce); err != nil {
+		return 0, nil, err
+	}
+	offer, err := d.exchange(step{Proof: d.proof(dialer), Transports: transports})
+	if err != nil {
+		return 0, nil, err
+	}
+	if err := d.checkProof(listener, offer.Proof); err != nil {
+		return 0, nil, err
+	}
+	if len(offer.Transports) != 1 || !slices.Contains(transports, offer.Transports[0]) {
+		return 0, nil, d.Refuse(errors.New("the listener chose a provider that was not proposed"))
+	}
+	return slices.Index(transports, offer.Transports[0]), offer.Party, d.checkParty(offer.Party)
+}
+
+// Join gives the dialer's terms, and returns once the listener expects the links.
+func (d *Dialer) Join(party *wire.Party, pairs []wire.Pair) error {
+	_, err := d.exchange(step{Party: party, Pairs: pairs})
+	return err
+}
+
+// Listener is the called side: Hear, Offer and Ready, or Refuse.
+type Listener struct{ conversation }
+
+// NewListener starts a conversation. An empty secret means none.
+func NewListener(rw io.ReadWriter, secret []byte) *Listener {
+	return &Listener{conversation{rw: rw, secret: secret}}
+}
+
+// Hear authenticates the dialer and agrees on a transport: the dialer's
+// favourite among ours, whose index it returns.
+func (l *Listener) Hear(ours []wire.Transport) (int, error) {
+	version, err := l.readPreamble()
+	if err != nil {
+		return 0, err
+	}
+	if err := errors.Join(checkVersion(version), l.sendPreamble()); err != nil {
+		return 0, err
+	}
+	hello, err := l.read()
+	if err != nil {
+		return 0, err
+	}
+	if err := l.addNonce(hello.Nonce); err != nil {
+		return 0, err
+	}
+	l.transcript = append(l.transcript, newNonce()...)
+	proposal, err := l.exchange(step{Nonce: l.transcript[nonceSize:]})
+	if err != nil {
+		return 0, err
+	}
+	if err := l.checkProof(dialer, proposal.Proof); err != nil {
+		return 0, err
+	}
+	for _, t := range proposal.Transports {
+		if i := slices.Index(ours, t); i >= 0 {
+			return i, nil
+		}
+	}
+	theirs := proposal.Transports[:min(len(proposal.Transports), 16)]
+	return 0, l.Refuse(fmt.Errorf("no provider in common: the dialer has %v and the listener %v", theirs, ours))
+}
+
+// Offer gives the listener's terms, and returns the dialer's with its links.
+func (l *Listener) Offer(t wire.Transport, party *wire.Party) (*wire.Party, []wire.Pair, error) {
+	join, err := l.exchange(step{Proof: l.proof(listener), Transports: []wire.Transport{t}, Party: party})
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := l.checkParty(join.Party); err != nil {
+		return nil, nil, err
+	}
+	if err := wire.ValidatePairs(join.Pairs, len(join.Party.Names), len(party.Names)); err != nil {
+		return nil, nil, l.Refuse(fmt.Errorf("bad terms from the peer: %w", err))
+	}
+	return join.Party, join.Pairs, nil
+}
+
+// Ready tells the dialer to bring up the links.
+func (l *Listener) Ready() error { return l.send(step{}) }

@@ -1,0 +1,113 @@
+package matching
+
+import (
+	"iter"
+
+	"github.com/weft-fabric/weft/sdk/internal/list"
+)
+
+// Receive is an entry of Posted. Its owner embeds it.
+type Receive[T any] struct {
+	Pattern Pattern
+	Value   T
+
+	order       uint64
+	all, bucket list.Link[*Receive[T]]
+}
+
+// Waiting reports whether the receive is in a Posted.
+func (r *Receive[T]) Waiting() bool { return r.all.Linked() }
+
+// Posted holds receives. A look-up costs one probe for each distinct mask,
+// however many receives there are. The zero value is empty.
+type Posted[T any] struct {
+	all       list.List[*Receive[T]]
+	unindexed *list.Link[*Receive[T]] // it and all after it are not in index
+	index     index[*Receive[T]]
+	masks     map[Tag]int
+	order     uint64
+}
+
+// Len returns the number of receives.
+func (p *Posted[T]) Len() int { return p.all.Len() }
+
+// Add appends r.
+func (p *Posted[T]) Add(r *Receive[T]) {
+	p.order++
+	r.order, r.all.Value = p.order, r
+	p.all.PushBack(&r.all)
+	if p.unindexed == nil {
+		p.unindexed = &r.all
+	}
+}
+
+// Remove takes r out.
+func (p *Posted[T]) Remove(r *Receive[T]) {
+	if p.unindexed == &r.all {
+		p.unindexed = r.all.Next()
+	}
+	r.all.Unlink()
+	if r.bucket.Linked() {
+		p.index.remove(r.Pattern, &r.bucket)
+		if p.masks[r.Pattern.Mask]--; p.masks[r.Pattern.Mask] == 0 {
+			delete(p.masks, r.Pattern.Mask)
+		}
+	}
+}
+
+// Find returns the oldest receive that matches a message, or nil.
+func (p *Posted[T]) Find(source Source, tag Tag) *Receive[T] {
+	e := p.all.Front()
+	for i := 0; e != nil && i < glance; e, i = e.Next(), i+1 {
+		if e.Value.Pattern.Matches(source, tag) {
+			return e.Value
+		}
+	}
+	if e == nil {
+		return nil
+	}
+	p.catchUp()
+	var oldest *Receive[T]
+	for mask := range p.masks {
+		pattern := NewPattern(source, tag, mask)
+		oldest = older(oldest, p.index.front(pattern))
+		if source&Private == 0 {
+			oldest = older(oldest, p.index.front(pattern.From(AnySource)))
+		}
+	}
+	return oldest
+}
+
+func older[T any](r *Receive[T], e *list.Link[*Receive[T]]) *Receive[T] {
+	if e != nil && (r == nil || e.Value.order < r.order) {
+		return e.Value
+	}
+	return r
+}
+
+// With returns the oldest receive that has exactly this pattern, or nil.
+func (p *Posted[T]) With(pattern Pattern) *Receive[T] {
+	p.catchUp()
+	return older(nil, p.index.front(pattern))
+}
+
+// Patterns yields the pattern of each receive, oldest first.
+func (p *Posted[T]) Patterns() iter.Seq[Pattern] {
+	return func(yield func(Pattern) bool) {
+		for e := p.all.Front(); e != nil && yield(e.Value.Pattern); e = e.Next() {
+			continue
+		}
+	}
+}
+
+func (p *Posted[T]) catchUp() {
+	for ; p.unindexed != nil; p.unindexed = p.unindexed.Next() {
+		r := p.unindexed.Value
+		r.bucket.Value = r
+		p.index.add(r.Pattern, &r.bucket)
+		if p.masks == nil {
+			p.masks = make(map[Tag]int)
+		}
+		p.masks[r.Pattern.Mask]++
+	}
+}

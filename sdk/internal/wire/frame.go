@@ -1,0 +1,150 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+)
+
+// FrameType says what a frame's word and body mean.
+type FrameType uint8
+
+const (
+	// Message is a small message, or a part of one. Word: tag. Body: payload.
+	Message FrameType = iota + 1
+	// Announce offers a large message. Word: tag. Body: an Announcement.
+	Announce
+	// Release tells the sender that its large message is read no more. Word: id.
+	Release
+	// Withdraw asks the receiver to drop a large message. Word: id.
+	Withdraw
+	// Want lets one matching message pass the credit limit. Word: tag. Body: mask.
+	Want
+	// Unwant retracts a Want.
+	Unwant
+	// UnwantAll retracts every Want.
+	UnwantAll
+	// Spent follows the message that used up a Want.
+	Spent
+	// LinkDown says that the sender has given up a link. Word: its index.
+	LinkDown
+	// Ask is a request. Word: id. Body: a Request.
+	Ask
+	// Answer ends a request. Word: id. Body: a Reply.
+	Answer
+)
+
+// FrameFlags qualify a frame.
+type FrameFlags uint8
+
+const (
+	// More marks a Message that the next frame continues.
+	More FrameFlags = 1 << iota
+	// Passed marks a message that a Want let past the credit limit.
+	Passed
+)
+
+// FrameHeaderSize is the length of a frame with an empty body.
+const FrameHeaderSize = 12
+
+// Frame is one item in a Data packet.
+type Frame struct {
+	Type  FrameType
+	Flags FrameFlags
+	Word  uint64
+	Body  []byte
+}
+
+// AppendFrame encodes a frame. Its body must fit in a packet.
+func AppendFrame(b []byte, typ FrameType, flags FrameFlags, word uint64, body []byte) []byte {
+	b = le.AppendUint32(b, uint32(typ)|uint32(flags)<<8|uint32(len(body))<<16)
+	return append(le.AppendUint64(b, word), body...)
+}
+
+var errShortFrame = errors.New("a frame is cut short")
+
+// Parse decodes the first frame of b into f, and returns the rest. The body
+// points into b.
+func (f *Frame) Parse(b []byte) (rest []byte, err error) {
+	if len(b) < FrameHeaderSize {
+		return nil, errShortFrame
+	}
+	end := FrameHeaderSize + int(le.Uint16(b[2:]))
+	if end > len(b) {
+		return nil, errShortFrame
+	}
+	f.Type, f.Flags, f.Word, f.Body = FrameType(b[0]), FrameFlags(b[1]), le.Uint64(b[4:]), b[FrameHeaderSize:end]
+	if f.Type < Message || f.Type > Answer {
+		return nil, fmt.Errorf("unknown frame type %d", f.Type)
+	}
+	return b[end:], nil
+}
+
+// AppendMask encodes the body of Want, Unwant and Spent.
+func AppendMask(b []byte, mask uint64) []byte { return le.AppendUint64(b, mask) }
+
+// ParseMask decodes the body of Want, Unwant and Spent.
+func ParseMask(body []byte) (uint64, error) {
+	if len(body) != 8 {
+		return 0, errShortFrame
+	}
+	return le.Uint64(body), nil
+}
+
+// Grant opens memory to RMA over one link.
+type Grant struct {
+	Key  uint64
+	Base uint64 // the remote address of the first byte
+}
+
+const grantSize = 16
+
+// MaxControlBody is the longest body of any frame but Message.
+const MaxControlBody = 32 + MaxLinks*grantSize
+
+func appendGrants(b []byte, grants []Grant) []byte {
+	for _, g := range grants {
+		b = le.AppendUint64(le.AppendUint64(b, g.Key), g.Base)
+	}
+	return b
+}
+
+// parseGrants decodes b into the storage of reuse.
+func parseGrants(reuse []Grant, b []byte) ([]Grant, error) {
+	if len(b)%grantSize != 0 || len(b) > MaxLinks*grantSize {
+		return nil, errors.New("malformed list of keys")
+	}
+	grants := reuse[:0]
+	for ; len(b) > 0; b = b[grantSize:] {
+		grants = append(grants, Grant{Key: le.Uint64(b), Base: le.Uint64(b[8:])})
+	}
+	return grants, nil
+}
+
+// MessageID names a large message until it is released.
+type MessageID uint64
+
+// Announcement tells where a large message can be read.
+type Announcement struct {
+	ID     MessageID
+	Size   int
+	Grants []Grant // one for each link
+}
+
+// Append encodes a.
+func (a *Announcement) Append(b []byte) []byte {
+	return appendGrants(le.AppendUint64(le.AppendUint64(b, uint64(a.ID)), uint64(a.Size)), a.Grants)
+}
+
+// Parse decodes body into a, reusing the storage of a.Grants.
+func (a *Announcement) Parse(body []byte) (err error) {
+	if len(body) < 16 {
+		return errShortFrame
+	}
+	size := le.Uint64(body[8:])
+	if size > MaxMessage {
+		return fmt.Errorf("it announced a message of %d bytes; the limit is %d", size, MaxMessage)
+	}
+	a.ID, a.Size = MessageID(le.Uint64(body)), int(size)
+	a.Grants, err = parseGrants(a.Grants, body[16:])
+	return err
+}
