@@ -44,6 +44,9 @@ type Party struct {
 	Transfer    int           `json:"transfer"` // the largest RMA that its devices take
 	Credit      credit.Amount `json:"credit"`
 	Timeout     time.Duration `json:"timeout"` // how long it lets a link be silent
+	// Attempt grows with each connection of the node, so that a late copy of an
+	// old Greeting cannot displace a newer connection.
+	Attempt uint64 `json:"attempt,omitempty"`
 }
 
 // Validate checks that a peer's terms are within the protocol's limits.
@@ -94,9 +97,6 @@ func ValidatePairs(pairs []Pair, callers, called int) error {
 type Greeting struct {
 	Version int    `json:"version"`
 	Secret  Secret `json:"secret"` // from the Address
-	// Attempt grows with each connection that the sender opens, so that a
-	// late copy of an old greeting cannot displace a newer connection.
-	Attempt uint64 `json:"attempt"`
 	Party   Party  `json:"party"`
 	Pairs   []Pair `json:"pairs"`
 }

@@ -1,0 +1,227 @@
+package sdk
+
+import (
+	"encoding/hex"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/sdk/internal/worker"
+)
+
+// FabricAddress is the name of an FI_EP_RDM endpoint, as fi_getname gives it.
+type FabricAddress []byte
+
+// String returns the address in hexadecimal.
+func (a FabricAddress) String() string { return hex.EncodeToString(a) }
+
+// RemoteKey is a registration's key, as fi_mr_key gives it.
+type RemoteKey uint64
+
+// RemoteAddress is the address of a byte in RMA: a virtual address where the
+// provider has FI_MR_VIRT_ADDR, and otherwise an offset in the registration.
+type RemoteAddress uint64
+
+// ForeignWindow is registered memory as any libfabric program describes it, for
+// plain RMA with peers that are not Weft. Its text form is the three fields that
+// dma-libfabric uses: "01007fffab 42 139638282147448".
+type ForeignWindow struct {
+	// Address is the owner's endpoint.
+	Address FabricAddress
+	// Key opens the memory.
+	Key RemoteKey
+	// Base is the remote address of its first byte.
+	Base RemoteAddress
+}
+
+// ParseForeignWindow reads a hexadecimal fabric address, a decimal key and a
+// decimal remote address, with space between them.
+func ParseForeignWindow(text string) (ForeignWindow, error) {
+	if limit := 2*wire.MaxName + 128; len(text) > limit {
+		return ForeignWindow{}, invalid(fmt.Sprintf("%d bytes are too many for a foreign window; the limit is %d", len(text), limit))
+	}
+	fields := strings.Fields(text)
+	if len(fields) != 3 {
+		return ForeignWindow{}, invalid(fmt.Sprintf("a foreign window has 3 fields (hex address, key, remote address), not %d", len(fields)))
+	}
+	address, err := hex.DecodeString(fields[0])
+	if err != nil {
+		return ForeignWindow{}, invalid("the fabric address is not pairs of hexadecimal digits")
+	}
+	key, keyErr := strconv.ParseUint(fields[1], 10, 64)
+	base, baseErr := strconv.ParseUint(fields[2], 10, 64)
+	if keyErr != nil || baseErr != nil {
+		return ForeignWindow{}, invalid("the key and the remote address must be decimal numbers of up to 64 bits")
+	}
+	return ForeignWindow{Address: address, Key: RemoteKey(key), Base: RemoteAddress(base)}, nil
+}
+
+// MarshalText returns the three fields, key included. It never fails.
+func (w ForeignWindow) MarshalText() ([]byte, error) {
+	return fmt.Appendf(nil, "%s %d %d", w.Address, w.Key, w.Base), nil
+}
+
+// UnmarshalText is [ParseForeignWindow].
+func (w *ForeignWindow) UnmarshalText(text []byte) error {
+	parsed, err := ParseForeignWindow(string(text))
+	if err == nil {
+		*w = parsed
+	}
+	return err
+}
+
+// String leaves out the key; MarshalText gives the whole.
+func (w ForeignWindow) String() string { return "a window at " + w.Address.String() }
+
+// GoString keeps the key out of %#v.
+func (w ForeignWindow) GoString() string { return w.String() }
+
+// LogValue keeps the key out of logs.
+func (w ForeignWindow) LogValue() slog.Value { return slog.StringValue(w.String()) }
+
+// foreignTransport returns the one transport that foreign peers use.
+func (n *Node) foreignTransport() (*transport, error) {
+	transports, err := n.transportsByAddress()
+	if err != nil {
+		return nil, err
+	}
+	if t := transports[0]; !t.traits.HostLocal {
+		return t, nil
+	}
+	return nil, unsupported("shm takes no foreign peers, since it does not report a bad key or range")
+}
+
+// FabricAddress returns the address from which this node reaches foreign peers.
+// On EFA they must insert it before they are read or written. On tcp, set bind
+// or interfaces to choose the network that it names.
+func (n *Node) FabricAddress() (FabricAddress, error) {
+	d, err := n.foreignDevice()
+	if err != nil {
+		return nil, opError("fabric address", "", err)
+	}
+	return FabricAddress(d.worker.Name()), nil
+}
+
+func (n *Node) foreignDevice() (*device, error) {
+	t, err := n.foreignTransport()
+	if err != nil {
+		return nil, err
+	}
+	devices, err := n.openTransport(t, netip.Addr{})
+	if err != nil {
+		return nil, err
+	}
+	return devices[0], nil
+}
+
+// AddForeignPeer returns the peer for a libfabric program that is not Weft, on
+// the node's first provider. [Node.AttachForeign] calls it; call it yourself
+// before such a program uses a window that this node exports on EFA.
+//
+// Such a peer is never sent a message, so its absence shows only in operations:
+// they fail with [ErrStalled], or with [ErrPeerLost] after peer_timeout.
+func (n *Node) AddForeignPeer(address FabricAddress) (*Peer, error) {
+	p, err := n.addForeignPeer(wire.Name(address))
+	if err != nil {
+		return nil, opError("add foreign peer", "", err)
+	}
+	return p, nil
+}
+
+func (n *Node) addForeignPeer(name wire.Name) (*Peer, error) {
+	t, err := n.foreignTransport()
+	if err != nil {
+		return nil, err
+	}
+	devices, err := n.openToward(t, name)
+	if err != nil {
+		return nil, err
+	}
+	spec := peerSpec{name: worker.DescribeName(t.Provider, name), id: newConnID(), transport: t, calls: true, foreign: true}
+	spec.link(devices, pairDevices(devices, []wire.Name{name})[:1])
+
+	n.mu.Lock()
+	p := n.foreign[spec.name]
+	if p != nil {
+		n.mu.Unlock()
+		return p, nil
+	}
+	if p, err = n.newPeer(spec); err == nil {
+		n.foreign[p.name] = p
+		p.establish()
+	}
+	n.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	p.links[0].open(name, false)
+	n.mu.Lock()
+	defer n.unlock()
+	if p.lossCause != nil {
+		p.end(p.lossCause)
+	}
+	p.pump()
+	return p, p.err
+}
+
+// AttachForeign opens length bytes of a program that is not Weft to reads and
+// writes, at no cost but the first contact. Only that program knows whether the
+// key, range and rights are right; on tcp, an operation that it refuses also
+// fails those in flight beside it.
+func (n *Node) AttachForeign(window ForeignWindow, length int64) (*Remote, error) {
+	if length < 0 || uint64(window.Base)+uint64(length) < uint64(window.Base) {
+		return nil, opError("attach", "", fmt.Errorf("%w: %d bytes at remote address %d", ErrOutOfRange, length, window.Base))
+	}
+	p, err := n.addForeignPeer(wire.Name(window.Address))
+	if err == nil && !p.links[0].device.worker.FitsKey(uint64(window.Key)) {
+		err = invalid("the key is longer than the provider's keys")
+	}
+	if err != nil {
+		return nil, opError("attach", "", err)
+	}
+	return &Remote{
+		peer:   p,
+		info:   wire.Attachment{Length: length, Writable: true, Atomics: wire.AtomicsNone},
+		grants: []wire.Grant{{Key: uint64(window.Key), Base: uint64(window.Base)}},
+	}, nil
+}
+
+// Export describes the window for a program that is not Weft. That program
+// cannot be told of a revocation, so call done once it has finished: until then,
+// [Window.Revoke] on tcp closes the key but returns [ErrQuarantined], since an
+// access that has begun may go on.
+func (w *Window) Export() (window ForeignWindow, done func(), err error) {
+	n := w.region.node
+	d, err := n.foreignDevice()
+	if err != nil {
+		return window, nil, opError("export", "", err)
+	}
+	n.mu.Lock()
+	if w.revoking {
+		n.mu.Unlock()
+		return window, nil, opError("export", "", ErrRevoked)
+	}
+	w.exports++
+	w.exportsFenced = d.traits.Hardware
+	w.busy.Add(1)
+	n.mu.Unlock()
+	done = sync.OnceFunc(func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		w.exports--
+	})
+
+	defer w.busy.Done()
+	w.keys.Lock()
+	defer w.keys.Unlock()
+	grant, err := w.exposure.on(d)
+	if err != nil {
+		done()
+		return window, nil, opError("export", "", err)
+	}
+	return ForeignWindow{FabricAddress(d.worker.Name()), RemoteKey(grant.Key), RemoteAddress(grant.Base)}, done, nil
+}

@@ -1,0 +1,41 @@
+package sdk
+
+import (
+	"math/bits"
+	"sync"
+	"sync/atomic"
+)
+
+// heapBuffer is pooled Go memory: for messages that nothing has matched yet,
+// and for those that RecvPooled hands out, where a mistake must not be a crash.
+type heapBuffer struct {
+	data []byte
+	// lease changes at each release, so that a second one does nothing.
+	lease atomic.Uint32
+}
+
+const minHeapClass = 6
+
+// heapBuffers has a pool for each power of two.
+var heapBuffers [64]sync.Pool
+
+func heapClass(size int) int { return max(bits.Len(uint(max(size, 1)-1)), minHeapClass) }
+
+// newHeapBuffer returns size bytes, which hold whatever they held before.
+func newHeapBuffer(size int) *heapBuffer {
+	class := heapClass(size)
+	b, _ := heapBuffers[class].Get().(*heapBuffer)
+	if b == nil {
+		b = &heapBuffer{data: make([]byte, 1<<class)}
+	}
+	b.data = b.data[:size]
+	return b
+}
+
+func copyToHeap(data []byte) *heapBuffer {
+	b := newHeapBuffer(len(data))
+	copy(b.data, data)
+	return b
+}
+
+func (b *heapBuffer) recycle() { heapBuffers[heapClass(cap(b.data))].Put(b) }

@@ -1,0 +1,120 @@
+package memory
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/sdk/internal/worker"
+)
+
+// Claim is a region's hold on a block, or on a part of one.
+type Claim struct {
+	Data   []byte
+	block  *block
+	places [2]int // in the index; under Registry.mu
+	listed bool
+}
+
+// Alloc maps size zeroed bytes.
+func (r *Registry) Alloc(size int) (*Claim, error) {
+	m, err := Map(size)
+	if err != nil {
+		return nil, err
+	}
+	return r.claim(&block{data: m.Data, mapping: m, writable: true})
+}
+
+// MapFile maps the first size bytes of a file, which it extends if need be.
+func (r *Registry) MapFile(file *os.File, size int) (*Claim, error) {
+	m, err := mapFile(file, size)
+	if err != nil {
+		return nil, err
+	}
+	return r.claim(&block{data: m.Data, mapping: m, writable: true, file: true})
+}
+
+// Register claims the caller's memory. Inside a listed claim, it shares that one's block.
+func (r *Registry) Register(data []byte) (*Claim, error) {
+	if len(data) == 0 {
+		return r.Alloc(0)
+	}
+	r.mu.Lock()
+	if outer := r.index.find(data); outer != nil {
+		defer r.mu.Unlock()
+		c := &Claim{Data: data, block: outer.block}
+		c.block.claims++
+		r.index.add(c)
+		return c, nil
+	}
+	r.mu.Unlock()
+	b := &block{data: data, writable: writable(data), pinner: new(runtime.Pinner)}
+	b.pinner.Pin(&data[0]) // does nothing to memory that is not Go's
+	// A Pinner that is collected while it pins is a panic, and a region that is
+	// never closed should only be a leak.
+	pinned.Store(b.pinner, nil)
+	return r.claim(b)
+}
+
+func (r *Registry) claim(b *block) (*Claim, error) {
+	if err := r.add(b); err != nil {
+		return nil, err
+	}
+	c := &Claim{Data: b.data, block: b}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.index.add(c)
+	return c, nil
+}
+
+// Unlist stops later registrations from sharing the claim. Its owner may be about
+// to unmap the memory, and other memory may then appear at the same address.
+func (c *Claim) Unlist() {
+	r := c.block.registry
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.index.remove(c)
+}
+
+// Release ends a claim that is unlisted. The block goes with its last one.
+func (c *Claim) Release() { c.block.release() }
+
+// Discard gives the pages back, if they are the claim's alone and hold nothing to keep.
+func (c *Claim) Discard() {
+	b := c.block
+	b.registry.mu.Lock()
+	defer b.registry.mu.Unlock()
+	if b.claims == 1 && b.mapping != nil && !b.file {
+		b.mapping.Discard()
+	}
+}
+
+// Local describes a part of the claim to a device.
+func (c *Claim) Local(w *worker.Worker, data []byte) worker.Local { return c.block.local(w, data) }
+
+// Writable reports whether the memory can be stored to.
+func (c *Claim) Writable() bool { return c.block.writable }
+
+// Persistent reports whether Sync can make the memory durable.
+func (c *Claim) Persistent() bool { return c.block.file }
+
+// Sync writes a part of the claim to its file. After one failure it always
+// fails: the kernel reports that once, and may mark the lost pages clean.
+func (c *Claim) Sync(data []byte) error {
+	b := c.block
+	if !b.file {
+		return errors.New("the memory is not backed by a file")
+	}
+	b.syncing.Lock()
+	defer b.syncing.Unlock()
+	if b.syncErr == nil && len(data) > 0 {
+		start := int(address(data) - address(b.data))
+		if err := unix.Msync(b.data[start&^(os.Getpagesize()-1):start+len(data)], unix.MS_SYNC); err != nil {
+			b.syncErr = fmt.Errorf("sync the file: %w", err)
+		}
+	}
+	return b.syncErr
+}

@@ -1,0 +1,94 @@
+// Package memory owns the memory that devices may touch: it maps it, pins it,
+// registers it on every device that needs local descriptors, and frees it when
+// its last user lets go. It never decides when the fabric is done with memory;
+// its callers do.
+package memory
+
+import (
+	"fmt"
+	"os"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/sdk/internal/worker"
+)
+
+// hugePage is the size of a transparent huge page. From half of that on, a mapping
+// is aligned for them: they make registration, and the kernel's copies, much cheaper.
+const hugePage = 2 << 20
+
+// Mapping is memory outside the Go heap.
+type Mapping struct {
+	Data  []byte
+	whole []byte
+}
+
+// Map returns size zeroed bytes, starting on a page boundary.
+func Map(size int) (*Mapping, error) {
+	if size == 0 {
+		return &Mapping{}, nil
+	}
+	slack := 0
+	if size >= hugePage/2 && size < 1<<60 {
+		slack = hugePage + -size&(hugePage-1)
+	}
+	whole, err := unix.Mmap(-1, 0, size+slack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil, fmt.Errorf("map %s: %w", worker.Size(size), err)
+	}
+	data := whole
+	if slack > 0 {
+		data = whole[-address(whole)&(hugePage-1):]
+		preferHugePages(data)
+	}
+	return &Mapping{Data: data[:size:size], whole: whole}, nil
+}
+
+func mapFile(file *os.File, size int) (*Mapping, error) {
+	// A store into a hole that the disk has no room for would be a SIGBUS.
+	if err := reserve(file, int64(size)); err != nil {
+		return nil, fmt.Errorf("reserve %s in %s, which must be a regular file open for writing: %w", worker.Size(size), file.Name(), err)
+	}
+	if err := file.Sync(); err != nil {
+		return nil, err
+	}
+	data, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return nil, fmt.Errorf("map %s, which must be open for reading and writing: %w", file.Name(), err)
+	}
+	return &Mapping{Data: data, whole: data}, nil
+}
+
+// Discard gives the pages back and keeps the addresses.
+func (m *Mapping) Discard() {
+	if m.whole != nil {
+		_ = unix.Madvise(m.whole, unix.MADV_DONTNEED) // if not, they only stay a while longer
+	}
+}
+
+// Close unmaps the memory.
+func (m *Mapping) Close() {
+	if m.whole != nil {
+		_ = unix.Munmap(m.whole) // it fails only for a range that is not a mapping
+		m.whole = nil
+	}
+}
+
+func address(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
+
+// Overlap reports whether two slices share a byte.
+func Overlap(a, b []byte) bool {
+	return len(a) > 0 && len(b) > 0 && address(a) < address(b)+uintptr(len(b)) && address(b) < address(a)+uintptr(len(a))
+}
+
+func contains(outer, inner []byte) bool {
+	return address(outer) <= address(inner) && address(inner)+uintptr(len(inner)) <= address(outer)+uintptr(len(outer))
+}
+
+// Skew returns the address of data modulo 8.
+func Skew(data []byte) uint8 { return uint8(address(data) & 7) }
+
+// Word returns the first 8 bytes of data, which must be aligned, as an atomic word.
+func Word(data []byte) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(&data[:8][0])) }

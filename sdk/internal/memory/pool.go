@@ -1,0 +1,94 @@
+package memory
+
+import (
+	"slices"
+
+	"github.com/weft-fabric/weft/sdk/internal/worker"
+)
+
+// Buffer is registered memory from a Pool.
+type Buffer struct {
+	Data  []byte
+	block *block
+}
+
+// Local describes the buffer's first length bytes to a device.
+func (b *Buffer) Local(w *worker.Worker, length int) worker.Local {
+	return b.block.local(w, b.Data[:length])
+}
+
+// Pool is a stack of the SDK's own buffers, which grows a slab at a time. No
+// peer is ever given a key to them. It does no locking.
+type Pool struct {
+	registry      *Registry
+	size, perSlab int
+	only          *worker.Worker
+	slabs         []*block
+	free          []*Buffer
+	unused        int // the fewest that were free since Trim
+}
+
+// NewPool returns an empty pool. If only is not nil, no other device can use its buffers.
+func (r *Registry) NewPool(size, perSlab int, only *worker.Worker) *Pool {
+	return &Pool{registry: r, size: size, perSlab: perSlab, only: only}
+}
+
+// Get returns a buffer, which holds whatever it held before.
+func (p *Pool) Get() (*Buffer, error) {
+	if len(p.free) == 0 {
+		if err := p.grow(); err != nil {
+			return nil, err
+		}
+	}
+	last := len(p.free) - 1
+	b := p.free[last]
+	p.free, p.unused = p.free[:last], min(p.unused, last)
+	return b, nil
+}
+
+// Put takes a buffer back.
+func (p *Pool) Put(b *Buffer) { p.free = append(p.free, b) }
+
+func (p *Pool) grow() error {
+	// The odd stride keeps the buffers' first lines from competing for one cache set.
+	stride := (p.size+63)&^63 | 64
+	m, err := Map(stride * p.perSlab)
+	if err != nil {
+		return err
+	}
+	slab := &block{data: m.Data, mapping: m, only: p.only, writable: true}
+	if err := p.registry.add(slab); err != nil {
+		return err
+	}
+	p.slabs = append(p.slabs, slab)
+	for i := p.perSlab - 1; i >= 0; i-- {
+		p.Put(&Buffer{Data: m.Data[i*stride:][:p.size:p.size], block: slab})
+	}
+	return nil
+}
+
+// Trim takes out the buffers that have not been used since the last call, and
+// returns what frees them, or nil. The pool must have one buffer in a slab.
+func (p *Pool) Trim() (free func()) {
+	idle := slices.Clone(p.free[:p.unused])
+	p.free = slices.Delete(p.free, 0, p.unused)
+	if p.unused = len(p.free); len(idle) == 0 {
+		return nil
+	}
+	for _, b := range idle {
+		p.slabs = slices.DeleteFunc(p.slabs, func(slab *block) bool { return slab == b.block })
+	}
+	return func() {
+		for _, b := range idle {
+			b.block.release()
+		}
+	}
+}
+
+// Close frees all the pool's memory.
+func (p *Pool) Close() {
+	for _, slab := range p.slabs {
+		slab.release()
+	}
+	p.slabs, p.free, p.unused = nil, nil, 0
+}

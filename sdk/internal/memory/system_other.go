@@ -1,0 +1,14 @@
+//go:build !linux
+
+package memory
+
+import (
+	"errors"
+	"os"
+)
+
+// On other systems no node opens. These stand-ins only let the package compile.
+
+func preferHugePages([]byte)        {}
+func reserve(*os.File, int64) error { return errors.ErrUnsupported }
+func writable([]byte) bool          { return false }

@@ -1,0 +1,77 @@
+// Package traits is the one table of what the SDK must know about each provider
+// beyond what fi_getinfo says. The rows hold for libfabric 1.17 to 2.6.
+package traits
+
+import "github.com/weft-fabric/weft/config"
+
+// Traits describes a provider on one type of endpoint.
+type Traits struct {
+	// UsesIP says that endpoints have IP addresses, so that bind applies.
+	UsesIP bool
+	// Connected says that there is an FI_EP_MSG endpoint, and that dialled peers
+	// get it by default: closing one is the only way to end a stuck peer's work.
+	Connected bool
+	// OnDemand says that every interface reaches everywhere, so that a device
+	// opens only for an address that a connection or a route uses.
+	OnDemand bool
+	// HostLocal says that peers must share the host, the user and the library's
+	// release. It also means no FI_MR_VIRT_ADDR, with which shm checks no key or range.
+	HostLocal bool
+	// Hardware says that a device checks keys on every packet, so that closing a
+	// registration stops remote access at once; tcp checks only when a write
+	// starts. It also says that overrunning the completion queue is fatal.
+	Hardware bool
+	// LateWrites says that a write may complete before its bytes are visible,
+	// whatever flags it had, until some are read back.
+	LateWrites bool
+	// Probes says that a read of nothing works, and ends soon if the peer is dead.
+	Probes bool
+	// Atomics says that the provider's own are worth using. Asking tcp for them
+	// brings in ofi_rxm, and ofi_rxm and plain efa only do what Weft's target does.
+	Atomics bool
+	// Doorbell says that there is no wait descriptor, and that senders ring instead.
+	Doorbell bool
+	// OutlivesClose says that a peer can reach posted buffers after the endpoint is closed.
+	OutlivesClose bool
+	// Inject says that fi_inject saves work and cannot overrun anything.
+	Inject bool
+
+	// Packet is the largest packet. It stays below the size at which the provider
+	// would switch to a protocol of its own, which a dead peer can leave hanging.
+	Packet int
+	// Eager is the largest message that travels in packets. It is higher where a
+	// registration, which a larger message needs, is dear.
+	Eager int
+	// Receives is the number of buffers posted on each endpoint, and Window the
+	// unacknowledged packets that one peer may have.
+	Receives, Window int
+	// Polls is how often one call into C polls an empty queue.
+	Polls int
+}
+
+// Of returns the traits of a provider on EndpointMsg or EndpointRDM.
+func Of(provider config.Provider, endpoint config.Endpoint) Traits {
+	t := Traits{Packet: 8 << 10, Eager: 64 << 10, Receives: 256, Window: 32, Polls: 1}
+	msg := endpoint == config.EndpointMsg
+	switch provider {
+	case config.TCP:
+		t.UsesIP, t.Connected, t.OnDemand, t.Inject = true, true, true, true
+		t.Packet, t.Window = 16<<10, 64
+		if msg {
+			t.Receives = 4 // a stream only waits when there is none, and each peer has its own
+		}
+	case config.SHM:
+		t.HostLocal, t.Atomics, t.Doorbell, t.OutlivesClose, t.Inject = true, true, true, true, true
+		t.Packet, t.Eager, t.Receives, t.Polls = 4<<10, 16<<10, 128, 24
+	case config.Verbs:
+		t.UsesIP, t.Connected, t.Hardware, t.Atomics, t.Polls = true, true, true, msg, 4
+		if msg {
+			t.Receives, t.Window = 12, 10 // a missing receive costs the sender a pause
+		}
+	case config.EFA, config.EFADirect:
+		t.Hardware, t.LateWrites, t.Probes, t.Polls = true, true, true, 4
+	default:
+		t.Receives, t.Window = 32, 16
+	}
+	return t
+}

@@ -1,0 +1,194 @@
+package worker
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"time"
+
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/sys"
+)
+
+const (
+	efaNameSize = 32
+	// efaIdentity is the GID and the queue pair, which a new process may get again.
+	efaIdentity = 18
+
+	// shmPrefix starts our shm names. A name is a file in /dev/shm, and a peer
+	// restarted under an old one would lose messages, so each is random.
+	shmScheme, shmPrefix = "fi_shm://", "weft-"
+)
+
+var shmFile = regexp.MustCompile(`^` + shmPrefix + `[0-9a-f]{16}$`)
+
+func freshName() wire.Name {
+	return fmt.Appendf(nil, "%s%s%016x\x00", shmScheme, shmPrefix, wire.Random())
+}
+
+// fileOf returns the file of an shm name, or "" if the name is not one of ours.
+func fileOf(name wire.Name) string {
+	file, hasScheme := bytes.CutPrefix(name, []byte(shmScheme))
+	if file, ends := bytes.CutSuffix(file, []byte{0}); hasScheme && ends && shmFile.Match(file) {
+		return string(file)
+	}
+	return ""
+}
+
+// IP reads a name that is a sockaddr_in or a sockaddr_in6.
+func IP(name wire.Name) (netip.AddrPort, bool) {
+	var addr netip.Addr
+	switch {
+	case len(name) == 16 && binary.LittleEndian.Uint16(name) == 2:
+		addr = netip.AddrFrom4([4]byte(name[4:]))
+	case len(name) == 28 && binary.LittleEndian.Uint16(name) == 10:
+		addr = netip.AddrFrom16([16]byte(name[8:]))
+	default:
+		return netip.AddrPort{}, false
+	}
+	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(name[2:])), true
+}
+
+// CheckName refuses a name that is not of the provider's form. libfabric would
+// read past the end of a short one.
+func CheckName(provider config.Provider, name wire.Name) error {
+	switch provider {
+	case config.TCP, config.Verbs:
+		ip, ok := IP(name)
+		if !ok {
+			return fmt.Errorf("a fabric address of %d bytes is not one of %s, which has IP socket addresses of 16 or 28", len(name), provider)
+		}
+		if ip.Addr().IsUnspecified() || ip.Addr().IsMulticast() || ip.Port() == 0 {
+			return fmt.Errorf("the fabric address %v names no one endpoint", ip)
+		}
+	case config.SHM:
+		if fileOf(name) == "" {
+			return errors.New("the fabric address is not that of a Weft node on shm")
+		}
+	case config.EFA, config.EFADirect:
+		if len(name) != efaNameSize || [16]byte(name) == [16]byte{} {
+			return fmt.Errorf("a fabric address of %d bytes is not one of %s, which has %d and starts with a GID", len(name), provider, efaNameSize)
+		}
+	default:
+		if len(name) == 0 || len(name) > wire.MaxName {
+			return fmt.Errorf("a fabric address of %d bytes", len(name))
+		}
+	}
+	return nil
+}
+
+// DescribeName returns a checked name in a form fit to print.
+func DescribeName(provider config.Provider, name wire.Name) string {
+	if ip, ok := IP(name); ok && (provider == config.TCP || provider == config.Verbs) {
+		return ip.String()
+	}
+	return hex.EncodeToString(name)
+}
+
+// Address is an entry of the address vector. Peers at one endpoint share it.
+type Address struct {
+	worker  *Worker
+	name    wire.Name
+	addr    sys.Addr
+	holders int
+	evicted bool
+	bell    bell
+	rungAt  time.Duration
+}
+
+func (w *Worker) identity(name wire.Name) string {
+	if w.provider == config.EFA || w.provider == config.EFADirect {
+		return string(name[:efaIdentity])
+	}
+	return DescribeName(w.provider, name)
+}
+
+// Displaced returns the entry of a process that must be gone, since a checked
+// name has taken over its queue pair. It must be evicted before Insert.
+func (w *Worker) Displaced(name wire.Name) *Address {
+	if old := w.addresses[w.identity(name)]; old != nil && !w.traits.UsesIP && !bytes.Equal(old.name, name) {
+		return old
+	}
+	return nil
+}
+
+// Insert returns the entry for a checked name. Release it when done.
+func (w *Worker) Insert(name wire.Name) (*Address, error) {
+	if a := w.addresses[w.identity(name)]; a != nil {
+		a.holders++
+		return a, nil
+	}
+	if w.traits.UsesIP && len(name) != len(w.name) {
+		return nil, errFamily
+	}
+	// On shm 1.17, an absent peer would get the same fi_addr as the next one.
+	if w.traits.HostLocal && !present(name) {
+		return nil, errors.New("the peer's shared memory is gone")
+	}
+	padded := sys.CBytes(append(bytes.Clone(name), make([]byte, wire.MaxName)...))
+	defer sys.Free(padded)
+	a := &Address{worker: w, name: bytes.Clone(name), holders: 1}
+	if count, err := sys.AvInsert(w.av, padded, 1, &a.addr, 0, nil); err != nil {
+		return nil, fmt.Errorf("fi_av_insert: %w", err)
+	} else if count != 1 || a.addr == sys.FI_ADDR_NOTAVAIL {
+		return nil, errors.New("the provider refused the peer's address, or has room for no more peers")
+	}
+	if w.traits.Doorbell {
+		a.bell = bellOf(name)
+	}
+	w.addresses[w.identity(name)] = a
+	return a, nil
+}
+
+// Route returns the way to the entry's endpoint.
+func (a *Address) Route() Route { return Route{a.worker.shared, a.addr} }
+
+// Release gives up one Insert. Nothing may be in flight for it.
+func (a *Address) Release() {
+	if a.holders--; a.holders == 0 {
+		a.Evict()
+	}
+}
+
+// Evict removes the entry now. Nothing may be posted to it afterwards.
+func (a *Address) Evict() {
+	if w := a.worker; !a.evicted {
+		a.evicted = true
+		delete(w.addresses, w.identity(a.name))
+		_ = sys.AvRemove(w.av, &a.addr, 1, 0) // at worst the entry stays, unused
+	}
+}
+
+const (
+	ringEvery = 100 * time.Microsecond
+	// AwakeAfterRing is how long a worker must poll once its doorbell has rung,
+	// since senders then post for a while without ringing again.
+	AwakeAfterRing = 2 * ringEvery
+)
+
+// Ring wakes the entry's worker after a post, unless it was woken lately. at is
+// any monotonic time.
+func (a *Address) Ring(at time.Duration) {
+	if at-a.rungAt >= ringEvery {
+		a.rungAt = at
+		a.worker.presence.ring(a.bell)
+	}
+}
+
+// Vanished reports whether the entry's endpoint is known to exist no more, which
+// only shm can tell, and then removes the file that its process left. It waits
+// a moment for a process that is dying, and may be called at any time.
+func (a *Address) Vanished() bool {
+	for tries := 0; a.worker.traits.HostLocal && tries < 40; tries++ {
+		if !present(a.name) {
+			return true
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	return false
+}

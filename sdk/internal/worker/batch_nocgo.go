@@ -1,0 +1,8 @@
+//go:build !linux || !cgo
+
+package worker
+
+import "github.com/weft-fabric/weft/sys"
+
+// run is never reached: without cgo libfabric does not load, so no Worker opens.
+func run(*cBatch) int { return -int(sys.FI_ENOSYS) }

@@ -1,0 +1,165 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/sys"
+)
+
+// Endpoint is a libfabric endpoint.
+type Endpoint struct {
+	worker *Worker
+	ep     *sys.FidEp
+}
+
+// Route is the way to one peer.
+type Route struct {
+	endpoint *Endpoint
+	addr     sys.Addr
+}
+
+// Route returns the way to the other end of a connected endpoint.
+func (e *Endpoint) Route() Route { return Route{e, sys.FI_ADDR_UNSPEC} }
+
+// newEndpoint opens and enables an endpoint. other is its address vector or event queue.
+func (w *Worker) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) {
+	e := &Endpoint{worker: w}
+	if err := sys.Endpoint(w.domain, info, &e.ep, nil); err != nil {
+		return nil, fmt.Errorf("fi_endpoint: %w", err)
+	}
+	w.endpoints[&e.ep.Fid] = e
+	err := runAll(
+		call{"fi_setname", func() error {
+			if !w.traits.HostLocal {
+				return nil
+			}
+			name := freshName()
+			return sys.Setname(&e.ep.Fid, unsafe.Pointer(&name[0]), uint64(len(name)))
+		}},
+		call{"fi_ep_bind", func() error {
+			return errors.Join(sys.EpBind(e.ep, other, 0), sys.EpBind(e.ep, &w.cq.Fid, sys.FI_TRANSMIT|sys.FI_RECV))
+		}},
+		call{"fi_enable", func() error { return sys.Enable(e.ep) }},
+	)
+	if err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+// Close closes the endpoint. Its operations touch no memory afterwards, but
+// only some providers complete them.
+func (e *Endpoint) Close() {
+	if e.ep != nil {
+		delete(e.worker.endpoints, &e.ep.Fid)
+		_ = sys.Close(&e.ep.Fid) // it fails only for objects bound to the endpoint, and there are none
+		e.ep = nil
+	}
+}
+
+// Connect starts to connect to a peer's passive endpoint. Nothing but receives
+// may be posted until an Event says that it is done.
+func (w *Worker) Connect(name wire.Name, data []byte) (*Endpoint, error) {
+	if len(name) != len(w.name) {
+		return nil, errFamily
+	}
+	info, err := sys.Dupinfo(w.info)
+	if err != nil {
+		return nil, err
+	}
+	defer sys.Freeinfo(info)
+	clear((*sys.Sockaddr)(info.SrcAddr).Data[:2]) // the port is the passive endpoint's
+	sys.Free(info.DestAddr)
+	info.DestAddr, info.DestAddrlen, info.Handle = sys.CBytes(name), uint64(len(name)), nil
+	e, err := w.newEndpoint(info, &w.eq.Fid)
+	if err != nil {
+		return nil, err
+	}
+	if err := sys.Connect(e.ep, info.DestAddr, unsafe.Pointer(&data[0]), uint64(len(data))); err != nil {
+		e.Close()
+		return nil, fmt.Errorf("fi_connect: %w", err)
+	}
+	return e, nil
+}
+
+var errFamily = errors.New("the peer's fabric address is of another kind than this device's, as IPv6 is to IPv4")
+
+// Request is a peer's wish to connect. It must be accepted or rejected, before
+// the next call of NextEvent.
+type Request struct {
+	// Data is what the peer gave to Connect, perhaps with padding.
+	Data   []byte
+	worker *Worker
+	info   *sys.Info
+}
+
+// Accept opens an endpoint for the request. An Event says when it is connected.
+func (r *Request) Accept() (*Endpoint, error) {
+	defer sys.Freeinfo(r.info)
+	e, err := r.worker.newEndpoint(r.info, &r.worker.eq.Fid)
+	if err != nil {
+		return nil, err
+	}
+	if err := sys.Accept(e.ep, nil, 0); err != nil {
+		e.Close()
+		return nil, fmt.Errorf("fi_accept: %w", err)
+	}
+	return e, nil
+}
+
+// Reject turns the request down.
+func (r *Request) Reject() {
+	_ = sys.Reject(r.worker.passive, r.info.Handle, nil, 0) // the stranger may have left already
+	sys.Freeinfo(r.info)
+}
+
+// Event is a Request, or news of an Endpoint: that it is connected if Err is
+// nil, and otherwise that it is dead. It may be neither, and is then to be ignored.
+type Event struct {
+	Request  *Request
+	Endpoint *Endpoint
+	Err      error
+}
+
+var errHungUp = errors.New("the other side closed the link")
+
+// eventBuffer holds an fi_eq_cm_entry and the most data that comes with one.
+type eventBuffer struct {
+	entry sys.EqCmEntry
+	data  [512]byte
+}
+
+// NextEvent returns the next connection event, if there is one.
+func (w *Worker) NextEvent() (Event, bool) {
+	var kind uint32
+	buffer := &w.memory.event
+	size, err := sys.EqRead(w.eq, &kind, unsafe.Pointer(buffer), uint64(unsafe.Sizeof(*buffer)), 0)
+	switch {
+	case errors.Is(err, sys.FI_EAVAIL):
+		return w.nextFailure()
+	case err != nil:
+		return Event{}, false
+	case kind == sys.FI_CONNREQ:
+		data := slices.Clone(buffer.data[:max(size-int(unsafe.Sizeof(buffer.entry)), 0)])
+		return Event{Request: &Request{Data: data, worker: w, info: buffer.entry.Info}}, true
+	case kind == sys.FI_CONNECTED:
+		return Event{Endpoint: w.endpoints[buffer.entry.Fid]}, true
+	case kind == sys.FI_SHUTDOWN:
+		return Event{Endpoint: w.endpoints[buffer.entry.Fid], Err: errHungUp}, true
+	}
+	return Event{}, true
+}
+
+func (w *Worker) nextFailure() (Event, bool) {
+	entry, detail := &w.memory.eventFault, &w.memory.detail
+	*entry = sys.EqErrEntry{ErrData: unsafe.Pointer(detail), ErrDataSize: uint64(len(detail))}
+	if _, err := sys.EqReaderr(w.eq, entry, 0); err != nil {
+		return Event{}, false
+	}
+	return Event{Endpoint: w.endpoints[entry.Fid], Err: fmt.Errorf("connect: %w", newFault(entry.Err, ""))}, true
+}

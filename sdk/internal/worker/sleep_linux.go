@@ -1,0 +1,100 @@
+package worker
+
+import (
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/sys"
+)
+
+// sleeper parks one goroutine in Go's netpoller until the provider has work.
+//
+// The provider's descriptors are not given to the netpoller itself, which would
+// wake a thread for every packet while others poll. They sit in an epoll set of
+// our own, armed only for one event at a time.
+type sleeper struct {
+	wakes    bool
+	waitable []*sys.Fid
+
+	set         int
+	file        *os.File
+	raw         syscall.RawConn
+	watched     []int
+	doorbell    int
+	events      [4]unix.EpollEvent
+	ready       func(uintptr) bool
+	interrupted atomic.Bool
+}
+
+func (s *sleeper) open() (err error) {
+	s.doorbell = -1
+	if s.set, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return err
+	}
+	err = unix.SetNonblock(s.set, true)
+	s.file = os.NewFile(uintptr(s.set), "weft-worker")
+	s.ready = func(uintptr) bool {
+		n, _ := unix.EpollWait(s.set, s.events[:], 0)
+		return n > 0
+	}
+	if err == nil {
+		s.raw, err = s.file.SyscallConn()
+	}
+	return err
+}
+
+func (s *sleeper) close() {
+	if s.file != nil {
+		_ = s.file.Close()
+	}
+}
+
+func (s *sleeper) watch(fd int) error {
+	s.watched = append(s.watched, fd)
+	return unix.EpollCtl(s.set, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
+}
+
+func (s *sleeper) watchDoorbell(fd int) error {
+	s.doorbell = fd
+	return s.watch(fd)
+}
+
+// Wakes reports whether Wait can be relied on to return when there is work.
+func (s *sleeper) Wakes() bool { return s.wakes }
+
+// Rest forgets earlier interruptions. Call it before looking for reasons to stay awake.
+// Rest, Sleep and Wait belong to one goroutine, and need no lock.
+func (s *sleeper) Rest() { s.interrupted.Store(false) }
+
+// Interrupt ends Sleep or Wait, now or at their next call. It may be called at any time.
+func (s *sleeper) Interrupt() {
+	if !s.interrupted.Swap(true) {
+		_ = s.file.SetReadDeadline(time.Unix(1, 0))
+	}
+}
+
+// Sleep pauses for at most limit, and reports whether a descriptor ended that.
+func (s *sleeper) Sleep(limit time.Duration) bool {
+	_ = s.file.SetReadDeadline(time.Now().Add(limit))
+	return !s.interrupted.Load() && s.raw.Read(s.ready) == nil
+}
+
+// Wait is Sleep until the provider has work. Call CanSleep first.
+func (s *sleeper) Wait(limit time.Duration) bool {
+	for _, fd := range s.watched {
+		s.events[0] = unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT}
+		_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_MOD, fd, &s.events[0]) // if not, limit ends the wait
+	}
+	signalled := s.Sleep(limit)
+	var ring [1]byte
+	for i := 0; signalled && s.doorbell >= 0 && i < 1024; i++ {
+		if _, err := unix.Read(s.doorbell, ring[:]); err != nil {
+			break
+		}
+	}
+	return signalled
+}

@@ -1,0 +1,43 @@
+//go:build !linux
+
+package worker
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/sys"
+)
+
+// On other systems libfabric does not load, so no Worker ever opens. These
+// stand-ins only let the package compile.
+
+type sleeper struct {
+	wakes    bool
+	waitable []*sys.Fid
+}
+
+func (*sleeper) open() error              { return errors.ErrUnsupported }
+func (*sleeper) close()                   {}
+func (*sleeper) watch(int) error          { return errors.ErrUnsupported }
+func (*sleeper) watchDoorbell(int) error  { return errors.ErrUnsupported }
+func (*sleeper) Wakes() bool              { return false }
+func (*sleeper) Rest()                    {}
+func (*sleeper) Interrupt()               {}
+func (*sleeper) Sleep(time.Duration) bool { return false }
+func (*sleeper) Wait(time.Duration) bool  { return false }
+
+type (
+	presence struct{ doorbell int }
+	bell     struct{}
+)
+
+func announce(wire.Name) (*presence, error) { return nil, errors.ErrUnsupported }
+func present(wire.Name) bool                { return false }
+func bellOf(wire.Name) bell                 { return bell{} }
+func (*presence) close()                    {}
+func (*presence) ring(bell)                 {}
+
+// HostID is empty, since there is no shm.
+func HostID() string { return "" }

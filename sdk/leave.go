@@ -1,0 +1,309 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+const (
+	// linger is how long closing waits for what is already on its way.
+	linger = 250 * time.Millisecond
+	// byeGrace is how long a peer whose links broke has to say why: its goodbye
+	// travels on the control connection, and may come second.
+	byeGrace = 250 * time.Millisecond
+)
+
+// Shutdown refuses new operations on the peer, waits for those under way and
+// for every message to be acknowledged, and then closes it. nil means that the
+// peer's node has all that was sent. The peer is closed even if ctx ends first.
+func (p *Peer) Shutdown(ctx context.Context) error {
+	n := p.node
+	n.mu.Lock()
+	p.beginLeaving()
+	n.unlockLater()
+	err := n.waitUntil(ctx, p.drained)
+	n.mu.Lock()
+	if err == nil && p.undelivered {
+		err = fmt.Errorf("messages are unacknowledged: %w", p.err)
+	}
+	n.mu.Unlock()
+	if err != nil {
+		err = opError("shutdown", p.name, err)
+	}
+	return errors.Join(err, p.Close())
+}
+
+// Close ends the connection promptly. Operations under way fail with
+// [ErrClosed], messages not yet acknowledged may be lost, and those that arrived
+// and were not received are dropped. Close a lost peer too, to free those.
+// Close may be called more than once, and always returns nil.
+func (p *Peer) Close() error {
+	n := p.node
+	n.mu.Lock()
+	p.abort()
+	n.unlockLater()
+	n.part([]*Peer{p})
+
+	n.mu.Lock()
+	defer n.unlockLater()
+	for _, m := range p.held.Values() {
+		m.drop()
+	}
+	if p.undelivered {
+		p.undelivered = false
+		n.undelivered--
+	}
+	return nil
+}
+
+// All that follows needs Node.mu, except part, watchControl and sayBye.
+
+func (p *Peer) beginLeaving() {
+	if !p.leaving && p.sender.Len() > 0 {
+		p.signal(wire.AckNow)
+	}
+	p.leaving = true
+}
+
+func (p *Peer) abort() {
+	p.beginLeaving()
+	p.aborted = true
+	for _, m := range p.announced {
+		m.withdraw()
+	}
+	p.endOps(ErrClosed)
+}
+
+// endOps fails the newest first, so that no older one's end lets a newer one start.
+func (p *Peer) endOps(err error) {
+	for p.ops.Len() > 0 {
+		if o := p.ops.Back().Value; !o.restart() {
+			o.end(err)
+		}
+	}
+}
+
+// drained reports whether a graceful end would lose nothing.
+func (p *Peer) drained() bool {
+	for e := p.ops.Front(); e != nil; e = e.Next() {
+		if !e.Value.receive.Waiting() {
+			return false
+		}
+	}
+	return p.err != nil || len(p.parcels) == 0 && !p.dropped && p.serving == 0 && p.still()
+}
+
+// still reports whether nothing of this side's is on its way.
+func (p *Peer) still() bool {
+	return p.err != nil || p.unsent.Len()+p.sender.Len() == 0 && !p.moving()
+}
+
+func (p *Peer) moving() bool {
+	return slices.ContainsFunc(p.links, func(l *link) bool { return l.pieces > 0 })
+}
+
+// part gives aborted peers a moment to fall still, says goodbye and ends them.
+func (n *Node) part(peers []*Peer) {
+	waitFor := func(done func(*Peer) bool) {
+		left := slices.Clone(peers)
+		n.waitAtMost(linger, func() bool { left = slices.DeleteFunc(left, done); return len(left) == 0 })
+	}
+	waitFor((*Peer).still)
+
+	n.mu.Lock()
+	byes := make(map[*Peer]*wire.Header)
+	for _, p := range peers {
+		if p.err != nil || p.isForeign || p.terms.Conn == 0 {
+			continue
+		}
+		h := &wire.Header{Conn: p.terms.Conn, Kind: wire.Bye, Ack: p.receiver.Expected()}
+		if !p.moving() {
+			h.Flags = wire.Drained
+		}
+		if l := p.answerLink(); p.control != nil {
+			byes[p] = h
+		} else if l != nil {
+			l.sendLoose(h, nil)
+			l.schedule()
+		}
+	}
+	n.unlockLater()
+	for p, h := range byes {
+		p.sayBye(h)
+	}
+	waitFor(func(p *Peer) bool {
+		return p.err != nil || p.control != nil || !slices.ContainsFunc(p.links, func(l *link) bool { return l.packets > 0 })
+	})
+
+	n.mu.Lock()
+	defer n.unlockLater()
+	for _, p := range peers {
+		p.end(ErrClosed)
+	}
+}
+
+func (p *Peer) sayBye(h *wire.Header) {
+	var b [wire.HeaderSize]byte
+	h.Put(b[:])
+	_ = p.control.SetWriteDeadline(time.Now().Add(linger))
+	_, _ = p.control.Write(b[:]) // if this fails, the peer learns from the close
+}
+
+// watchControl waits for the control connection to end, which the kernel sees
+// to when the other process dies. Heartbeats cover a peer that only falls silent.
+func (p *Peer) watchControl() {
+	var b [wire.HeaderSize]byte
+	var h wire.Header
+	_, err := io.ReadFull(p.control, b[:])
+	if timeout := net.Error(nil); errors.As(err, &timeout) && timeout.Timeout() {
+		return // the connection's own route is broken; the links may not be
+	}
+	if err == nil {
+		_, err = h.Parse(b[:])
+	}
+	p.node.mu.Lock()
+	defer p.node.unlockLater()
+	if p.err != nil {
+		return
+	}
+	if err == nil && h.Kind == wire.Bye && h.Conn == p.id {
+		p.acknowledge(h.Ack)
+		p.receiveBye(&h)
+		return
+	}
+	p.gone = true
+	p.end(fmt.Errorf("%w: its process died or dropped the connection", ErrPeerLost))
+}
+
+func (p *Peer) receiveBye(h *wire.Header) {
+	p.gone, p.quiesced = true, h.Flags&wire.Drained != 0
+	p.end(ErrPeerLeft)
+}
+
+// lose has the ticker end the peer, after a grace. Unlike end, it is safe
+// anywhere under Node.mu.
+func (p *Peer) lose(cause error, grace time.Duration) {
+	if p.lossCause == nil {
+		p.lossCause, p.lossAt = fmt.Errorf("%w: %w", ErrPeerLost, cause), p.node.clock+grace
+	}
+}
+
+// linkFailed moves a link's packets to the others, and tells the peer.
+func (p *Peer) linkFailed(l *link, cause error) {
+	if !slices.ContainsFunc(p.links, func(l *link) bool { return l.state != linkDown }) {
+		grace := byeGrace
+		if p.control == nil {
+			grace = 0
+		}
+		p.lose(cause, grace)
+		return
+	}
+	p.node.stats.LinksLost++
+	p.frame(wire.LinkDown, 0, uint64(l.index), nil)
+	p.resend()
+	p.linkHeard()
+}
+
+// end fails all that waits on the peer, and starts to close its links. Small
+// messages that have arrived can still be received.
+func (p *Peer) end(err error) {
+	n := p.node
+	if p.err != nil {
+		return
+	}
+	p.err = err
+	close(p.done)
+	delete(n.peers, p.id)
+	delete(n.asking, p)
+	if n.added[p.terms.Incarnation] == p {
+		delete(n.added, p.terms.Incarnation)
+	}
+	if p.isForeign {
+		delete(n.foreign, p.name)
+	}
+	n.ending[p] = struct{}{}
+	if errors.Is(err, ErrPeerLost) && p.established {
+		n.stats.PeersLost++
+		if p.undelivered = p.hasMessages || p.dropped || p.holdsAcceptedParcel(); p.undelivered {
+			n.undelivered++
+		}
+	}
+
+	for _, m := range p.announced {
+		m.withdraw()
+	}
+	p.endOps(err)
+	for pkt, ok := p.unsent.Pop(); ok; pkt, ok = p.unsent.Pop() {
+		n.releasePacket(pkt)
+	}
+	p.acknowledge(p.sender.Next())
+	for _, l := range p.links {
+		l.fail(err)
+	}
+	p.requests, p.freeRequests, p.remotes, p.partial = nil, nil, nil, nil
+	p.releaseIfRetired()
+}
+
+// hazard says what a peer can still do to memory that it had keys for.
+type hazard uint8
+
+const (
+	harmless hazard = iota
+	// trailing: bytes of a process that is gone may still be on their way.
+	trailing
+	// active: the process may resume, and take what it reads for the truth.
+	active
+)
+
+// hazard judges the links that are down, and reports whether all of those have
+// been closed as far as they can be.
+func (p *Peer) hazard() (h hazard, settled bool) {
+	for _, l := range p.links {
+		switch {
+		case l.state != linkDown:
+		case !l.retired:
+			return active, false
+		case l.safe || p.quiesced:
+		case p.gone:
+			h = trailing
+		default:
+			h = active
+		}
+	}
+	return h, true
+}
+
+// releaseIfRetired frees what an ended peer could reach, once its links are closed.
+func (p *Peer) releaseIfRetired() {
+	n := p.node
+	h, settled := p.hazard()
+	if p.err == nil || !settled || p.released {
+		return
+	}
+	p.released = true
+	for w := range p.attached {
+		w.detach(p, h)
+	}
+	freeParcels := p.takeParcels(h)
+	go func(err error, established bool) {
+		if p.control != nil {
+			_ = p.control.Close()
+		}
+		freeParcels()
+		if established && errors.Is(err, ErrPeerLost) && !errors.Is(err, ErrPeerLeft) {
+			n.log.Warn("peer lost", "peer", p, "reason", err)
+		} else if established {
+			n.log.Debug("peer closed", "peer", p)
+		}
+		n.mu.Lock()
+		delete(n.ending, p)
+		n.unlockLater()
+	}(p.err, p.established)
+}

@@ -1,0 +1,161 @@
+package sdk
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+// Notice is the value that a write with [Notify] carries to the window's owner.
+type Notice uint64
+
+// maxNotices bounds the different values that a window keeps untaken.
+const maxNotices = 1 << 20
+
+// Wait returns once count writes that carry notice have landed in the window,
+// from any peers and in any order, and takes that many off the tally. Writes
+// that landed before the call count. If it fails, it takes none.
+//
+// The window does not know who will write, so a lost peer does not end the
+// wait: bound ctx, or cancel it on [Peer.Done].
+func (w *Window) Wait(ctx context.Context, notice Notice, count int) error {
+	if count < 0 {
+		return opError("wait", "", invalid("the count is negative"))
+	}
+	if count == 0 {
+		return nil
+	}
+	_, err := w.awaitNotice(ctx, notice, count)
+	return err
+}
+
+// Next waits for a notifying write that no [Window.Wait] is waiting for, takes
+// it off the tally, and returns its value. Values come in the order of their
+// first arrival.
+func (w *Window) Next(ctx context.Context) (Notice, error) { return w.awaitNotice(ctx, 0, 0) }
+
+// awaitNotice waits for count of notice, or for any one if count is zero.
+func (w *Window) awaitNotice(ctx context.Context, notice Notice, count int) (Notice, error) {
+	n, board := w.region.node, &w.notices
+	waiter := newWaiter()
+	defer waiter.recycle()
+	waiter.notice, waiter.count = notice, count
+	n.mu.Lock()
+	board.enlist(n, waiter)
+	n.mu.Unlock()
+	if !n.await(ctx, waiter, n.allDevices()) {
+		n.mu.Lock()
+		if !waiter.done() {
+			board.dismiss(n, waiter, ctx.Err())
+		}
+		n.mu.Unlock()
+	}
+	if err := waiter.result.Err; err != nil {
+		return 0, opError("wait", "", err)
+	}
+	return waiter.notice, nil
+}
+
+// noticeBoard counts the notifying writes that have landed. It is under Node.mu.
+type noticeBoard struct {
+	tallies   map[Notice]*tally
+	unclaimed list.List[*tally]  // with a count, and no waiter of their own
+	takers    list.List[*waiter] // for any value
+	spare     list.Spare[tally]
+	err       error
+}
+
+type tally struct {
+	notice  Notice
+	count   int
+	waiters list.List[*waiter]
+	place   list.Link[*tally]
+}
+
+func (b *noticeBoard) tally(notice Notice) *tally {
+	t := b.tallies[notice]
+	if t == nil {
+		if t = b.spare.Get(); t == nil {
+			t = new(tally)
+			t.place.Value = t
+		}
+		if b.tallies == nil {
+			b.tallies = make(map[Notice]*tally)
+		}
+		t.notice, b.tallies[notice] = notice, t
+	}
+	return t
+}
+
+func (w *Window) serveNotify(notice Notice) wire.Status {
+	b := &w.notices
+	if w.rights != ReadWrite {
+		return wire.Denied
+	}
+	if len(b.tallies) >= maxNotices && b.tallies[notice] == nil {
+		return wire.Full
+	}
+	t := b.tally(notice)
+	t.count++
+	b.review(w.region.node, t)
+	return wire.OK
+}
+
+func (b *noticeBoard) enlist(n *Node, w *waiter) {
+	if w.count > 0 {
+		t := b.tally(w.notice)
+		t.waiters.PushBack(&w.place)
+		b.review(n, t)
+	} else if b.takers.PushBack(&w.place); b.unclaimed.Len() > 0 {
+		b.review(n, b.unclaimed.Front().Value)
+	}
+	if b.err != nil && !w.done() {
+		b.dismiss(n, w, b.err)
+	}
+}
+
+// review satisfies the waiters that a tally can, and files it where it belongs.
+func (b *noticeBoard) review(n *Node, t *tally) {
+	for t.waiters.Len() > 0 && t.waiters.Front().Value.count <= t.count {
+		w := t.waiters.Front().Value
+		t.count -= w.count
+		n.signal(w)
+	}
+	for t.waiters.Len() == 0 && t.count > 0 && b.takers.Len() > 0 {
+		w := b.takers.Front().Value
+		w.notice, t.count = t.notice, t.count-1
+		n.signal(w)
+	}
+	switch {
+	case t.waiters.Len() > 0:
+		t.place.Unlink()
+	case t.count == 0:
+		t.place.Unlink()
+		delete(b.tallies, t.notice)
+		b.spare.Put(t)
+	case !t.place.Linked():
+		b.unclaimed.PushBack(&t.place)
+	}
+}
+
+func (b *noticeBoard) dismiss(n *Node, w *waiter, err error) {
+	notice, counted := w.notice, w.count > 0
+	w.result.Err = err
+	if n.signal(w); counted {
+		b.review(n, b.tallies[notice])
+	}
+}
+
+// fail ends all waits, now and from now on, that the tallies cannot satisfy.
+func (b *noticeBoard) fail(n *Node, err error) {
+	b.err = err
+	for b.takers.Len() > 0 {
+		b.dismiss(n, b.takers.Front().Value, err)
+	}
+	for _, t := range b.tallies {
+		for t.waiters.Len() > 0 {
+			b.dismiss(n, t.waiters.Front().Value, err)
+		}
+	}
+}

@@ -1,0 +1,329 @@
+package sdk
+
+import (
+	"context"
+	"time"
+
+	"github.com/weft-fabric/weft/sdk/internal/credit"
+	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/matching"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+// op is an operation under way, under Node.mu. It passes three marks:
+//
+//   - ended: its result is reported, exactly once;
+//   - settled: no link that is up still carries a piece of it;
+//   - released: nor does any other, so its region is free of it.
+//
+// They coincide unless it fails with pieces in flight.
+type op struct {
+	opState
+
+	owner   list.Link[*op] // on Peer.ops or Node.anyOps until it ends, then on Node.stale
+	turn    list.Link[*op] // on the one list where it waits for its turn
+	lease   list.Link[*op] // on Region.ops until it is released
+	batch   list.Link[*op] // on Queue.ops until it ends
+	access  list.Link[*op] // on Remote.ops until it is settled
+	receive matching.Receive[*op]
+	blocked credit.Blocked[*op]
+	pieces  list.List[*piece]
+}
+
+// opState is the part of an op that is cleared for reuse.
+type opState struct {
+	Op
+	waiter *waiter
+	queue  *Queue
+	watch  *watch
+	began  time.Duration
+	serial uint64 // orders it among the node's
+
+	whole          bool // all its bytes moved, even if it fails
+	fromAny        bool // a receive that named no peer
+	ended, settled bool
+	posted         bool // the fabric or the peer has had some of it
+	live, orphans  int  // holds on it: its pieces, and its parcel
+	orphanedAt     time.Duration
+
+	grants     []wire.Grant
+	total      int
+	issued     int
+	page, into int // the cursor: a page, and an offset in it
+	crc        uint32
+
+	parcel  *parcel
+	message *inbound // being pulled
+	got     Message
+
+	request wire.Request
+	slot    int   // of the request, plus one
+	doubt   error // reported if the peer turns out to be alive
+	awaited int   // earlier writes that a flush waits for
+	value   uint64
+}
+
+// result is what a blocking call gets back.
+type result struct {
+	Completion
+	value  uint64
+	remote *Remote
+}
+
+func (n *Node) newOp(spec *Op) *op {
+	o := n.spareOps.Get()
+	if o == nil {
+		o = new(op)
+		o.owner.Value, o.turn.Value, o.lease.Value, o.batch.Value, o.access.Value = o, o, o, o, o
+		o.receive.Value, o.blocked.Value = o, o
+	}
+	n.serial++
+	o.Op, o.serial = *spec, n.serial
+	n.stats.Operations++
+	return o
+}
+
+// prepared is what an operation needs from outside Node.mu.
+type prepared struct {
+	total  int
+	parcel *parcel
+	began  time.Duration
+	err    error
+}
+
+// prepare checks an operation, and stages a large message.
+func (n *Node) prepare(spec *Op) (ready prepared) {
+	if n.options.observer != nil {
+		ready.began = now()
+	}
+	if spec.node != n {
+		ready.err = invalid("the operation is empty, or belongs to another node")
+		return ready
+	}
+	if ready.err = spec.span.check(n, spec.kind == OpRead || spec.kind == OpRecv); ready.err != nil {
+		return ready
+	}
+	ready.total = len(spec.span.data)
+	switch spec.kind {
+	case OpRead, OpWrite:
+		ready.total, ready.err = spec.checkTransfer()
+	case OpSend, OpRecv:
+		if spec.peer != nil && spec.peer.isForeign {
+			ready.err = unsupported("a peer that is not Weft takes only reads and writes")
+		} else if spec.kind == OpSend && ready.total > spec.peer.transport.traits.Eager {
+			ready.parcel, ready.err = spec.peer.pack(spec.span)
+		}
+	}
+	return ready
+}
+
+// begin starts an operation, or ends it at once.
+func (o *op) begin(ready *prepared) {
+	n := o.node
+	o.total, o.parcel, o.began = ready.total, ready.parcel, ready.began
+	err := ready.err
+	switch region := o.span.region; {
+	case err != nil:
+	case region != nil && region.closed:
+		err = errRegionClosed
+	case o.kind == opRevoke:
+		err = o.peer.err
+	case n.closing:
+		err = ErrClosed
+	case o.kind != OpRecv:
+		err = o.peer.refusal()
+	}
+	if err == nil && o.remote != nil && o.remote.revoked {
+		err = ErrRevoked
+	}
+	if err != nil {
+		o.end(err)
+		return
+	}
+
+	if o.peer != nil {
+		o.peer.ops.PushBack(&o.owner)
+	} else {
+		n.anyOps.PushBack(&o.owner)
+	}
+	if o.span.region != nil {
+		o.span.region.ops.PushBack(&o.lease)
+	}
+	if o.remote != nil {
+		o.remote.ops.PushBack(&o.access)
+	}
+	if n.stale.Len() > 0 && o.obstacle() != nil {
+		n.gated.PushBack(&o.turn)
+		return
+	}
+	o.start()
+}
+
+func (o *op) start() {
+	switch o.kind {
+	case OpSend:
+		o.startSend()
+	case OpRecv:
+		o.startRecv()
+	case OpRead, OpWrite:
+		o.startTransfer(o.remote.grants)
+	case OpFlush:
+		o.startFlush()
+	case OpAtomic:
+		o.startAtomic()
+	case opAttach, opRevoke:
+		o.ask()
+	}
+}
+
+// end reports the result, and takes the operation off all that it waits on. It
+// does nothing the second time, but the op may be reused once it returns.
+func (o *op) end(err error) {
+	if o.ended {
+		return
+	}
+	n, p := o.node, o.peer
+	o.ended = true
+	o.live++ // keeps it from being reused until the end of this function
+	o.owner.Unlink()
+	o.turn.Unlink()
+	o.batch.Unlink()
+	if o.receive.Waiting() {
+		n.unpost(o)
+	}
+	wasBlocked := o.blocked.Waiting()
+	if wasBlocked {
+		p.outbox.Cancel(&o.blocked)
+	}
+	if o.slot != 0 {
+		p.requests[o.slot-1].op, o.posted = nil, o.posted || o.doubt == nil
+	}
+	if o.pieces.Len() > 0 {
+		o.dropPieces()
+	}
+	if o.parcel != nil {
+		o.parcel.abandon()
+	}
+	if o.kind == OpWrite && o.access.Linked() && o.remote.flushes.Len() > 0 {
+		o.remote.writeEnded(o, err)
+	}
+	o.report(err)
+	if o.message != nil {
+		o.message.pullEnded(o.whole)
+	}
+	if o.live+o.orphans > 1 {
+		n.stale.PushBack(&o.owner)
+	}
+	o.letGo()
+	if wasBlocked {
+		p.unblock()
+	}
+}
+
+func (o *op) report(err error) {
+	n := o.node
+	c := Completion{ID: o.id, Kind: o.kind}
+	whole := err == nil || o.whole
+	if whole {
+		c.N, c.CRC, c.Message = o.total, CRC(o.crc), o.got
+		if o.extras.store != nil {
+			*o.extras.store = c.CRC
+		}
+	}
+	if err != nil {
+		c.Err = o.failure(err, o.posted && !whole)
+	}
+	if o.began != 0 {
+		c.took = now() - o.began
+	}
+	n.stats.Operations--
+	n.stats.count(&c)
+	if w := o.waiter; w != nil {
+		w.op, w.result = nil, result{c, o.value, o.remote}
+		n.signal(w)
+	} else if o.queue != nil {
+		o.queue.complete(&c, o.watch)
+	}
+}
+
+func (o *Op) failure(err error, started bool) error {
+	name := ""
+	if o.peer != nil {
+		name = o.peer.name
+	}
+	e := opError(o.kind.String(), name, err)
+	e.started = started && o.kind != OpRecv && o.kind != opAttach
+	return e
+}
+
+// letGo gives up a live hold on the op.
+func (o *op) letGo() {
+	o.live--
+	o.review()
+}
+
+// review moves an ended op on to settled and released, as its holds allow.
+func (o *op) review() {
+	if !o.ended || o.live > 0 {
+		return
+	}
+	n := o.node
+	if !o.settled {
+		o.settled = true
+		if o.access.Linked() {
+			o.access.Unlink()
+			o.remote.answerRevoke()
+		}
+		if m := o.message; m != nil {
+			o.message = nil
+			m.pullSettled()
+		}
+	}
+	wasStale := o.owner.Linked()
+	if o.orphans == 0 {
+		o.owner.Unlink()
+		if o.lease.Linked() {
+			o.lease.Unlink()
+			o.span.region.leaseEnded()
+		}
+		o.opState = opState{}
+		n.spareOps.Put(o)
+	}
+	if wasStale {
+		n.reviewGated()
+	}
+}
+
+// do runs an operation for a blocking call. setup, if not nil, completes the op.
+func (n *Node) do(ctx context.Context, spec *Op, setup func(*op)) (r result) {
+	if err := ctx.Err(); err != nil {
+		r.Err = spec.failure(err, false)
+		return r
+	}
+	ready := n.prepare(spec)
+	w := newWaiter()
+	n.mu.Lock()
+	o := n.newOp(spec)
+	o.waiter, w.op = w, o
+	if setup != nil {
+		setup(o)
+	}
+	o.begin(&ready)
+	n.mu.Unlock()
+
+	devices := n.allDevices()
+	if spec.peer != nil {
+		devices = spec.peer.devices
+	}
+	if !n.await(ctx, w, devices) {
+		n.mu.Lock()
+		if !w.done() {
+			w.op.end(ctx.Err())
+		}
+		n.unlock()
+	}
+	r = w.result
+	w.recycle()
+	n.observe(&r.Completion)
+	return r
+}

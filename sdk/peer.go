@@ -1,0 +1,241 @@
+package sdk
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/credit"
+	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/matching"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+// Peer is a connection to another node. It comes from [Node.Dial],
+// [Listener.Accept] or [Node.AddPeer]. Once lost, it stays lost: connect again.
+type Peer struct {
+	node      *Node
+	name      string
+	id        wire.ConnID // what its packets carry
+	source    matching.Source
+	transport *transport
+	links     []*link
+	devices   deviceSet
+	control   net.Conn // of a dialled or accepted peer
+	calls     bool     // this side opened the connection
+	isForeign bool     // it is not Weft, and is never sent a packet
+	ready     chan struct{}
+	done      chan struct{}
+
+	// Under Node.mu from here on.
+	terms      wire.Party
+	packetSize int
+	pieceSize  int
+	born       time.Duration
+	greeting   []byte // to repeat until it is welcomed
+	welcomes   bool   // its greeting may be answered
+
+	hailing     bool // it repeats its first signal on each link until that is heard
+	established bool
+	leaving     bool          // it takes no new operations
+	aborted     bool          // nor does it finish those under way
+	lossCause   error         // it will end with this
+	lossAt      time.Duration // by then
+	err         error         // it has ended
+	gone        bool          // its process dropped the connection, or died
+	quiesced    bool          // it said goodbye with no RMA in flight
+	released    bool
+	dropped     bool // in leaving, it dropped a message that Send had accepted
+	undelivered bool
+
+	stream
+	outbox    credit.Outbox[*op]
+	inbox     credit.Inbox
+	partial   *heapBuffer // the parts so far of a message
+	held      list.List[*inbound]
+	announced map[wire.MessageID]*inbound
+	parcels   map[wire.MessageID]*parcel
+	spares    []*parcel
+
+	ops       list.List[*op]
+	transfers list.List[*op]    // with pieces yet to issue
+	reroutes  list.List[*piece] // that need another link
+	turn      int               // the link that is first among equals
+	proven    bool              // a read from it has ended
+	probeDue  time.Duration
+
+	requests     []request
+	freeRequests []wire.RequestID
+	unasked      list.List[*op] // waiting for a free request
+	serving      int            // its requests that are not answered yet
+	remotes      map[wire.WindowID]*Remote
+	attached     map[*Window]struct{}
+}
+
+// peerSpec is what it takes to make a peer.
+type peerSpec struct {
+	name      string
+	id        wire.ConnID
+	transport *transport
+	devices   []*device // one for each link
+	control   net.Conn
+	calls     bool
+	private   bool
+	foreign   bool
+}
+
+// newPeer adds a peer whose links are not yet open. It needs Node.mu.
+func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
+	if n.closing {
+		return nil, ErrClosed
+	}
+	n.serial++
+	p := &Peer{
+		node: n, name: spec.name, id: spec.id, source: matching.Source(n.serial), transport: spec.transport,
+		control: spec.control, calls: spec.calls, isForeign: spec.foreign, born: n.clock,
+		ready: make(chan struct{}), done: make(chan struct{}),
+		packetSize: wire.MaxPacket, pieceSize: maxPiece,
+	}
+	if spec.private {
+		p.source |= matching.Private
+	}
+	p.inbox.Limit = n.options.credit
+	for i, d := range spec.devices {
+		l := &link{peer: p, device: d, index: i, heardAt: n.clock, sentAt: n.clock, landedAt: n.clock}
+		l.ready.Value = l
+		p.links, p.devices = append(p.links, l), p.devices|d.bit
+		p.packetSize, p.pieceSize = min(p.packetSize, d.packetSize), min(p.pieceSize, d.worker.MaxTransfer())
+	}
+	n.peers[p.id] = p
+	return p, nil
+}
+
+// party returns this node's terms for a connection over devices.
+func (n *Node) party(id wire.ConnID, devices []*device) *wire.Party {
+	party := &wire.Party{
+		Incarnation: n.incarnation, Conn: id, Credit: n.options.credit, Timeout: n.peerTimeout(),
+		Packet: wire.MaxPacket, Window: devices[0].traits.Window, Transfer: maxPiece,
+	}
+	for _, d := range devices {
+		party.Names = append(party.Names, d.worker.Name())
+		party.Packet, party.Transfer = min(party.Packet, d.packetSize), min(party.Transfer, d.worker.MaxTransfer())
+	}
+	return party
+}
+
+// agree takes the peer's terms. It needs Node.mu.
+func (p *Peer) agree(terms *wire.Party) {
+	p.terms = *terms
+	p.terms.Names = nil
+	p.packetSize, p.pieceSize = min(p.packetSize, terms.Packet), min(p.pieceSize, terms.Transfer)
+	p.sender.Window, p.outbox.Limit = terms.Window, terms.Credit
+}
+
+// linkHeard follows the first packet on a link, and a link's failure.
+func (p *Peer) linkHeard() {
+	if p.unsent.Len() > 0 {
+		p.chooseOutlet()
+	}
+	p.pump()
+	for _, l := range p.links {
+		if !l.heard && l.state != linkDown {
+			return
+		}
+	}
+	if p.inlet != nil {
+		p.establish()
+	}
+}
+
+func (p *Peer) establish() {
+	if !p.established {
+		p.established = true
+		close(p.ready)
+	}
+}
+
+// awaitLinks waits until the peer can be used. If ctx ends first, so does the peer.
+func (p *Peer) awaitLinks(ctx context.Context) error {
+	select {
+	case <-p.ready:
+		p.node.log.Debug("peer connected", "peer", p, "provider", p.Provider(), "endpoint", p.Endpoint(), "links", len(p.links))
+		return nil
+	case <-p.done:
+	case <-ctx.Done():
+	}
+	p.node.mu.Lock()
+	defer p.node.unlockLater()
+	if p.established {
+		return nil
+	}
+	if p.err == nil {
+		p.end(ErrClosed)
+		return ctx.Err()
+	}
+	return p.err
+}
+
+// String returns the peer's host and port, or a short id if it was added by address.
+func (p *Peer) String() string { return p.name }
+
+// LogValue makes a peer log as its name.
+func (p *Peer) LogValue() slog.Value { return slog.StringValue(p.name) }
+
+// Provider returns the provider that both sides agreed on.
+func (p *Peer) Provider() config.Provider { return p.transport.Provider }
+
+// Endpoint returns the type of endpoint that both sides agreed on.
+func (p *Peer) Endpoint() config.Endpoint { return p.transport.Endpoint }
+
+// LocalAddr returns this side's address on the handshake's TCP connection, or
+// nil for a peer that was added by address.
+func (p *Peer) LocalAddr() net.Addr {
+	if p.control == nil {
+		return nil
+	}
+	return p.control.LocalAddr()
+}
+
+// RemoteAddr returns the other side's address on the handshake's TCP
+// connection, or nil for a peer that was added by address.
+func (p *Peer) RemoteAddr() net.Addr {
+	if p.control == nil {
+		return nil
+	}
+	return p.control.RemoteAddr()
+}
+
+// TLS returns the state of the handshake's TLS connection, with the peer's
+// certificates, or nil if there was none.
+func (p *Peer) TLS() *tls.ConnectionState {
+	if conn, ok := p.control.(*tls.Conn); ok {
+		state := conn.ConnectionState()
+		return &state
+	}
+	return nil
+}
+
+// Done is closed when the peer is lost or closed.
+func (p *Peer) Done() <-chan struct{} { return p.done }
+
+// Err returns nil until Done is closed, and then [ErrClosed] or an error that
+// is [ErrPeerLost] and says why.
+func (p *Peer) Err() error {
+	p.node.mu.Lock()
+	defer p.node.mu.Unlock()
+	return p.err
+}
+
+// refusal returns why the peer takes no new operation, or nil. It needs Node.mu.
+func (p *Peer) refusal() error {
+	switch {
+	case p.err != nil:
+		return p.err
+	case p.leaving:
+		return ErrClosed
+	}
+	return nil
+}

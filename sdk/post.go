@@ -1,0 +1,123 @@
+package sdk
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/memory"
+	"github.com/weft-fabric/weft/sdk/internal/worker"
+)
+
+type postKind uint8
+
+const (
+	postReceive postKind = iota
+	postPacket
+	postPiece
+)
+
+type postState uint8
+
+const (
+	postFree    postState = iota
+	postWaiting           // for its turn, or after EAGAIN
+	postFlying            // in a batch, or with the provider
+)
+
+// post is one call to the provider. It owns a context in the worker's slab.
+type post struct {
+	kind     postKind
+	state    postState
+	injected bool // it ends when the call returns
+	orphan   bool // its link is down and cannot be closed
+	context  worker.Context
+	link     *link
+	place    list.Link[*post] // on the link's waiting or flying list
+	since    time.Duration    // when it first met EAGAIN, or zero
+
+	packet   *packet
+	piece    *piece
+	buffer   *memory.Buffer   // of a receive
+	endpoint *worker.Endpoint // of a receive
+}
+
+var errNoContext = errors.New("too many operations are stuck on this device")
+
+// newPost needs Node.mu, as does all in this file.
+func (d *device) newPost(kind postKind, l *link) (*post, error) {
+	var p *post
+	if last := len(d.free) - 1; last >= 0 {
+		p, d.free = d.free[last], d.free[:last]
+	} else if len(d.posts) < d.worker.Contexts() {
+		p = &post{context: worker.Context{Slot: uint32(len(d.posts))}}
+		p.place.Value = p
+		d.posts = append(d.posts, p)
+	} else {
+		return nil, errNoContext
+	}
+	p.kind, p.state, p.link = kind, postWaiting, l
+	return p, nil
+}
+
+func (d *device) freePost(p *post) {
+	p.place.Unlink()
+	if p.orphan {
+		d.orphans--
+	}
+	p.context = p.context.Next()
+	p.state, p.injected, p.orphan, p.since = postFree, false, false, 0
+	p.link, p.packet, p.piece, p.buffer, p.endpoint = nil, nil, nil, nil, nil
+	d.free = append(d.free, p)
+}
+
+// addReceives gives an endpoint its ring of receives. l is the link that owns
+// the endpoint, or nil for the device's shared one. It needs the progress lock too.
+func (d *device) addReceives(l *link, endpoint *worker.Endpoint) ([]*post, error) {
+	var posts []*post
+	for range min(d.traits.Receives, d.worker.ReceiveDepth()) {
+		p, err := d.newPost(postReceive, l)
+		if err != nil {
+			return posts, err
+		}
+		if p.buffer, err = d.receives.Get(); err != nil {
+			d.freePost(p)
+			return posts, err
+		}
+		p.endpoint = endpoint
+		posts, d.refill = append(posts, p), append(d.refill, p)
+	}
+	return posts, nil
+}
+
+// finish ends a post other than a receive: with its completion, with the error
+// that the provider refused it with, or because it will never be posted.
+func (d *device) finish(p *post, err error) {
+	l, pkt, pc, started := p.link, p.packet, p.piece, p.state == postFlying
+	d.freePost(p)
+	if err != nil {
+		l.fault(err)
+	}
+	if pc != nil {
+		pc.landed(l, started, err)
+		return
+	}
+	l.packets--
+	d.node.releasePacket(pkt)
+}
+
+// enlist adds a post to the worker's batch.
+func (d *device) enlist(p *post, follows bool) {
+	p.state = postFlying
+	d.batch = append(d.batch, p)
+	c := d.worker.Add()
+	switch p.kind {
+	case postReceive:
+		c.Receive(p.endpoint, p.buffer.Local(d.worker, len(p.buffer.Data)), p.context)
+	case postPacket:
+		p.injected = c.Send(p.link.route, p.packet.buffer.Local(d.worker, len(p.packet.data)), p.context)
+	case postPiece:
+		p.piece.describe(c, p)
+	}
+	c.Follows(follows)
+}

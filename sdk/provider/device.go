@@ -1,0 +1,120 @@
+// Package provider finds out which libfabric providers and devices this host has,
+// which of them a configuration selects, and why the others were rejected. It
+// asks libfabric and reads the host's interfaces; it opens nothing. sdk.Open
+// calls it, so an application needs it only to diagnose.
+package provider
+
+import (
+	"net"
+	"net/netip"
+	"strings"
+
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/worker"
+)
+
+// Device is a libfabric domain at one address, on one type of endpoint.
+type Device struct {
+	// Provider and Endpoint are what it was found for. Endpoint is never EndpointAuto.
+	Provider config.Provider `json:"provider"`
+	Endpoint config.Endpoint `json:"endpoint"`
+	// Name is the domain's, such as "lo", "mlx5_0" or "rdmap16s27-rdm".
+	Name string `json:"name"`
+	// Fabric is the name of its fabric.
+	Fabric string `json:"fabric"`
+	// Layers is libfabric's stack of providers, the core first, such as "tcp;ofi_rxm".
+	Layers string `json:"layers"`
+	// Driver is the device's driver, if the provider names one.
+	Driver string `json:"driver,omitempty"`
+
+	// Addr is its IP address, Interface the one that has it and Subnet its
+	// network, if the provider uses IP addresses.
+	Addr      netip.Addr   `json:"addr,omitzero"`
+	Interface string       `json:"interface,omitempty"`
+	Subnet    netip.Prefix `json:"subnet,omitzero"`
+
+	// MaxTransfer is the provider's largest operation in bytes. The SDK splits larger ones.
+	MaxTransfer int `json:"max_transfer"`
+	// InjectSize is its largest send that needs no completion.
+	InjectSize int `json:"inject_size"`
+	// TransmitDepth and ReceiveDepth are the depths of an endpoint's queues.
+	TransmitDepth int `json:"transmit_depth"`
+	ReceiveDepth  int `json:"receive_depth"`
+	// Atomics says that the SDK may use the provider's own atomics.
+	Atomics bool `json:"atomics"`
+	// PinsMemory says that regions count against the locked-memory limit.
+	PinsMemory bool `json:"pins_memory"`
+}
+
+// Discover lists a provider's devices, with an entry for each address, in the
+// provider's own order. EndpointAuto stands for the type that dialled peers get.
+// If there are none, the error says which of the SDK's needs was refused.
+func Discover(provider config.Provider, endpoint config.Endpoint) ([]Device, error) {
+	return discover(provider, endpointsOf(provider, endpoint)[0], netip.Addr{}, localAddresses())
+}
+
+func discover(provider config.Provider, endpoint config.Endpoint, bind netip.Addr, host addresses) ([]Device, error) {
+	found, err := worker.Discover(provider, endpoint, worker.Source{Addr: netip.AddrPortFrom(bind, 0)})
+	if err != nil {
+		return nil, err
+	}
+	devices := make([]Device, len(found))
+	for i, d := range found {
+		devices[i] = Device{
+			Provider: provider, Endpoint: endpoint, Name: d.Domain, Fabric: d.Fabric, Layers: d.Stack, Driver: d.Driver,
+			MaxTransfer: d.MaxTransfer, InjectSize: d.Inject, TransmitDepth: d.TransmitDepth, ReceiveDepth: d.ReceiveDepth,
+			Atomics: d.Atomics, PinsMemory: d.Pins,
+		}
+		devices[i].moveTo(d.Addr, host)
+	}
+	return devices, nil
+}
+
+func (d *Device) moveTo(addr netip.Addr, host addresses) {
+	local, _ := host.find(addr)
+	d.Addr, d.Interface, d.Subnet = addr, local.name, local.prefix.Masked()
+	if d.Provider == config.TCP && local.name != "" {
+		d.Name = local.name
+	}
+}
+
+// names returns what the interfaces key may call the device.
+func (d *Device) names() []string {
+	names := []string{strings.TrimSuffix(d.Name, "-rdm"), d.Name}
+	if d.Interface != "" {
+		names = append(names, d.Interface)
+	}
+	return names
+}
+
+// addresses are the IP addresses of the interfaces that are up.
+type addresses []localAddress
+
+type localAddress struct {
+	name   string
+	prefix netip.Prefix
+}
+
+func localAddresses() (host addresses) {
+	interfaces, _ := net.Interfaces()
+	for _, i := range interfaces {
+		addrs, _ := i.Addrs()
+		for _, a := range addrs {
+			if prefix, err := netip.ParsePrefix(a.String()); err == nil && i.Flags&net.FlagUp != 0 {
+				host = append(host, localAddress{i.Name, prefix})
+			}
+		}
+	}
+	return host
+}
+
+// find returns the interface that has addr. Loopback has its whole network.
+func (host addresses) find(addr netip.Addr) (localAddress, bool) {
+	addr = addr.WithZone("")
+	for _, local := range host {
+		if local.prefix.Addr() == addr || addr.IsLoopback() && local.prefix.Contains(addr) {
+			return local, true
+		}
+	}
+	return localAddress{}, false
+}

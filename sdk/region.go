@@ -1,0 +1,252 @@
+package sdk
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/memory"
+)
+
+var (
+	errRegionClosed = fmt.Errorf("the region is %w", ErrClosed)
+	errStillInUse   = fmt.Errorf("%w: a lost peer's operations on it cannot be stopped, so it stays allocated until they end or the node closes", ErrQuarantined)
+)
+
+// Region is memory that the node's devices can reach with no copy. Close it
+// when done, before or after its node.
+type Region struct {
+	node      *Node
+	claim     *memory.Claim
+	data      []byte
+	pool      *Pool
+	closeOnce sync.Once
+	closeErr  error
+
+	// Under Node.mu.
+	closed   bool
+	ops      list.List[*op] // that lease it
+	pins     int            // registrations under way
+	windows  []*Window
+	hazard   hazard
+	deferred bool // it is freed when its last lease ends
+}
+
+// Alloc returns a new region of size zeroed bytes, outside the Go heap. It
+// starts on a page boundary. Close unmaps it, after which touching it is a crash.
+func (n *Node) Alloc(size int) (*Region, error) {
+	return n.newRegion("alloc", func() (*memory.Claim, error) {
+		if size < 0 {
+			return nil, invalid("the size is negative")
+		}
+		return n.memory.Alloc(size)
+	})
+}
+
+// Register makes a region of the caller's own memory, a Go slice or a mapping,
+// without copying it. A mapping must stay mapped until the region is closed; if
+// it is read-only, so is the region. Registering memory that lies inside a live
+// region shares that one's registration, and costs next to nothing.
+func (n *Node) Register(data []byte) (*Region, error) {
+	return n.newRegion("register", func() (*memory.Claim, error) { return n.memory.Register(data) })
+}
+
+// MapFile returns a region that is the first size bytes of a file, which must be
+// open for reading and writing. Peers can make their writes to it durable with
+// [Remote.Flush]. A shorter file is extended with zeros, and its blocks are
+// reserved now, so that a full disk shows here. The file holds the bytes and
+// nothing else. The caller may close it, but nobody may truncate it.
+func (n *Node) MapFile(file *os.File, size int) (*Region, error) {
+	return n.newRegion("map file", func() (*memory.Claim, error) {
+		if size <= 0 || file == nil {
+			return nil, invalid("it takes a file and a positive size")
+		}
+		return n.memory.MapFile(file, size)
+	})
+}
+
+func (n *Node) newRegion(op string, claim func() (*memory.Claim, error)) (*Region, error) {
+	if n.isClosing() {
+		return nil, opError(op, "", ErrClosed)
+	}
+	c, err := claim()
+	if err != nil {
+		return nil, opError(op, "", err)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.stats.Regions++
+	return &Region{node: n, claim: c, data: c.Data}, nil
+}
+
+// Bytes returns the region's memory.
+func (r *Region) Bytes() []byte { return r.data }
+
+// Len returns the region's length in bytes.
+func (r *Region) Len() int { return len(r.data) }
+
+// Span returns length bytes of the region from offset on. If they reach outside
+// it, the operation that is given the span fails with [ErrOutOfRange].
+func (r *Region) Span(offset, length int) Span {
+	if offset < 0 || length < 0 || offset > len(r.data) || length > len(r.data)-offset {
+		return Span{fault: &spanFault{offset, length, len(r.data)}}
+	}
+	return Span{region: r, data: r.data[offset : offset+length : offset+length]}
+}
+
+// All returns the whole region as a span.
+func (r *Region) All() Span { return Span{region: r, data: r.data} }
+
+// Span is the local side of an operation: a part of a [Region], which moves with
+// no copy, or plain [Bytes]. The zero Span is empty.
+type Span struct {
+	region *Region
+	data   []byte
+	fault  *spanFault
+}
+
+type spanFault struct{ offset, length, size int }
+
+// Bytes returns a span of ordinary memory. It is copied through the node's own
+// buffers, and never touched once its operation has ended.
+func Bytes(data []byte) Span { return Span{data: data} }
+
+// Bytes returns the span's memory.
+func (s Span) Bytes() []byte { return s.data }
+
+// Len returns the span's length in bytes.
+func (s Span) Len() int { return len(s.data) }
+
+func (s *Span) check(n *Node, stores bool) error {
+	switch r := s.region; {
+	case s.fault != nil:
+		return checkRange("region", int64(s.fault.offset), int64(s.fault.length), int64(s.fault.size))
+	case r == nil:
+		return nil
+	case r.node != n:
+		return invalid("the region belongs to another node")
+	case stores && !r.claim.Writable():
+		return fmt.Errorf("the region's memory is %w", ErrReadOnly)
+	}
+	return nil
+}
+
+// Settle waits until the fabric is done with the region's operations that have
+// failed. Call it before touching a span whose operation was cancelled. It
+// returns [ErrQuarantined] if the fabric may never be done.
+func (r *Region) Settle(ctx context.Context) error {
+	var lost bool
+	err := r.node.waitUntil(ctx, func() (settled bool) {
+		settled, lost = r.settled()
+		return settled
+	})
+	if err == nil && lost {
+		err = errStillInUse
+	}
+	if err != nil {
+		return opError("settle", "", err)
+	}
+	return nil
+}
+
+// settled needs Node.mu.
+func (r *Region) settled() (settled, lost bool) {
+	for e := r.ops.Front(); e != nil; e = e.Next() {
+		if o := e.Value; o.ended && !o.lost() && !(o.settled && r.node.closed) {
+			return false, false
+		} else if o.ended {
+			lost = true
+		}
+	}
+	return true, lost
+}
+
+// Close revokes the region's windows, fails its operations with [ErrClosed],
+// waits until the fabric is done with it, and frees it. If a lost peer may still
+// touch it, Close keeps it allocated instead and returns [ErrQuarantined]; memory
+// given to [Node.Register] must then not be reused or unmapped while the node
+// is open. Close may be called more than once.
+func (r *Region) Close() error {
+	r.closeOnce.Do(func() {
+		if err := r.close(); err != nil {
+			r.closeErr = opError("close region", "", err)
+		}
+	})
+	return r.closeErr
+}
+
+func (r *Region) close() error {
+	n := r.node
+	r.claim.Unlist()
+	n.mu.Lock()
+	r.closed = true
+	for _, o := range slices.Backward(r.ops.Values()) {
+		if o.span.region == r {
+			o.end(errRegionClosed)
+		}
+	}
+	windows, idle := slices.Clone(r.windows), r.ops.Len()+r.pins == 0
+	n.unlock()
+
+	for _, w := range windows {
+		w.beginRevoke()
+	}
+	if !idle || len(windows) > 0 {
+		n.waitAtMost(n.patience()+2*stuckLimit, func() bool {
+			settled, _ := r.settled()
+			return settled && r.pins+len(r.windows) == 0
+		})
+	}
+
+	n.mu.Lock()
+	n.stats.Regions--
+	if r.pins+len(r.windows) > 0 {
+		r.hazard = active
+	}
+	if n.unreachable {
+		r.hazard = harmless
+	}
+	r.deferred = r.ops.Len() > 0
+	free := r.hazard == harmless && !r.deferred
+	if !free && !r.deferred {
+		r.quarantine()
+	}
+	n.mu.Unlock()
+
+	if free {
+		r.pool.put(r.data)
+		r.claim.Release()
+		return nil
+	}
+	r.pool.replace()
+	return errStillInUse
+}
+
+// quarantine keeps a closed region's addresses taken until the node closes. What
+// a process that is gone stores or reads there does not matter, so the pages can go.
+func (r *Region) quarantine() {
+	if r.hazard == trailing {
+		r.claim.Discard()
+	}
+	r.node.quarantine = append(r.node.quarantine, r.claim.Release)
+}
+
+// leaseEnded needs Node.mu.
+func (r *Region) leaseEnded() {
+	switch {
+	case !r.deferred || r.ops.Len() > 0:
+	case r.hazard == harmless:
+		go r.claim.Release()
+	default:
+		r.quarantine()
+	}
+}
+
+func (r *Region) unpin() {
+	r.node.mu.Lock()
+	r.pins--
+	r.node.unlockLater()
+}

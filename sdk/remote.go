@@ -1,0 +1,190 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+// Remote is a peer's window, as seen from here. It needs no closing: it lasts
+// until the window is revoked or the peer ends.
+type Remote struct {
+	peer   *Peer
+	id     wire.WindowID
+	secret wire.Secret
+	info   wire.Attachment
+	grants []wire.Grant
+
+	// Under Node.mu.
+	ops     list.List[*op] // not yet settled, oldest first
+	flushes list.List[*op] // waiting for earlier writes
+	revoked bool
+	owed    bool // the answer to the owner's request, which is
+	revoke  wire.RequestID
+}
+
+// Attach opens the window that a token stands for. It takes one round trip, in
+// which the owner hands out the keys and notes whom to tell when it revokes;
+// attaching to the same window again costs nothing and gives the same Remote.
+//
+// It fails with [ErrRevoked] if the window is gone, and if the token is another
+// node's, or from before the peer restarted.
+func (p *Peer) Attach(ctx context.Context, token Token) (*Remote, error) {
+	n, t := p.node, token.token
+	n.mu.Lock()
+	remote, err := p.remotes[t.Window], p.refusal()
+	switch {
+	case err != nil:
+	case t.Owner == 0:
+		err = invalid("the token is empty")
+	case t.Owner != p.terms.Incarnation:
+		err = fmt.Errorf("%w: the token is another node's, or from before this peer restarted", ErrRevoked)
+	}
+	n.mu.Unlock()
+	if err != nil {
+		return nil, opError("attach", p.name, err)
+	}
+	if remote != nil && remote.secret.Equal(t.Secret) {
+		return remote, nil
+	}
+	r := n.do(ctx, &Op{kind: opAttach, node: n, peer: p}, func(o *op) {
+		o.request = wire.Request{Verb: wire.Attach, Window: t.Window, Args: [6]uint64{t.Secret[0], t.Secret[1]}}
+	})
+	return r.remote, r.Err
+}
+
+// attachedTo needs Node.mu.
+func (p *Peer) attachedTo(r *request, reply *wire.Reply) (*Remote, error) {
+	info := wire.ParseAttachment(reply.Value)
+	if len(reply.Grants) != len(p.links) || int(info.Atomics) >= len(p.links) && info.Atomics < wire.AtomicsNone {
+		return nil, errors.New("it described a window with the wrong number of links")
+	}
+	if p.remotes == nil {
+		p.remotes = make(map[wire.WindowID]*Remote)
+	}
+	if p.remotes[r.window] == nil {
+		p.remotes[r.window] = &Remote{peer: p, id: r.window, secret: r.secret, info: info, grants: reply.Grants}
+	}
+	return p.remotes[r.window], nil
+}
+
+// Peer returns the window's owner.
+func (r *Remote) Peer() *Peer { return r.peer }
+
+// Len returns the window's length in bytes.
+func (r *Remote) Len() int64 { return r.info.Length }
+
+// Rights returns what the window allows.
+func (r *Remote) Rights() Rights { return rightsOf(r.info.Writable) }
+
+// Read fills dst from the window, starting at offset.
+func (r *Remote) Read(ctx context.Context, dst Span, offset int64, options ...TransferOption) error {
+	spec := r.ReadOp(0, dst, offset, options...)
+	return r.peer.node.do(ctx, &spec, nil).Err
+}
+
+// Write stores src in the window, starting at offset. nil means that the bytes
+// are in the owner's memory, unless quiesce_writes is turned off on EFA.
+func (r *Remote) Write(ctx context.Context, src Span, offset int64, options ...TransferOption) error {
+	spec := r.WriteOp(0, src, offset, options...)
+	return r.peer.node.do(ctx, &spec, nil).Err
+}
+
+// ReadPages reads each page from the window into dst, as one operation.
+func (r *Remote) ReadPages(ctx context.Context, dst Span, pages []Page, options ...TransferOption) error {
+	spec := r.ReadPagesOp(0, dst, pages, options...)
+	return r.peer.node.do(ctx, &spec, nil).Err
+}
+
+// WritePages writes each page from src into the window, as one operation: with
+// [Notify], the owner hears once, when all have landed.
+func (r *Remote) WritePages(ctx context.Context, src Span, pages []Page, options ...TransferOption) error {
+	spec := r.WritePagesOp(0, src, pages, options...)
+	return r.peer.node.do(ctx, &spec, nil).Err
+}
+
+// ReadOp describes [Remote.Read] for a [Queue].
+func (r *Remote) ReadOp(id OpID, dst Span, offset int64, options ...TransferOption) Op {
+	return Op{kind: OpRead, id: id, node: r.peer.node, peer: r.peer, remote: r, span: dst, offset: offset, extras: combine(options)}
+}
+
+// WriteOp describes [Remote.Write] for a [Queue].
+func (r *Remote) WriteOp(id OpID, src Span, offset int64, options ...TransferOption) Op {
+	return Op{kind: OpWrite, id: id, node: r.peer.node, peer: r.peer, remote: r, span: src, offset: offset, extras: combine(options)}
+}
+
+// ReadPagesOp describes [Remote.ReadPages] for a [Queue]. The list must not
+// change until the operation ends.
+func (r *Remote) ReadPagesOp(id OpID, dst Span, pages []Page, options ...TransferOption) Op {
+	spec := r.ReadOp(id, dst, 0, options...)
+	spec.pages, spec.paged = pages, true
+	return spec
+}
+
+// WritePagesOp describes [Remote.WritePages] for a [Queue]. The list must not
+// change until the operation ends.
+func (r *Remote) WritePagesOp(id OpID, src Span, pages []Page, options ...TransferOption) Op {
+	spec := r.WriteOp(id, src, 0, options...)
+	spec.pages, spec.paged = pages, true
+	return spec
+}
+
+var errWindowReadOnly = fmt.Errorf("the window is %w", ErrReadOnly)
+
+// checkTransfer checks rights and bounds, and returns the number of bytes to move.
+func (o *Op) checkTransfer() (total int, err error) {
+	window := &o.remote.info
+	switch {
+	case o.kind == OpWrite && !window.Writable:
+		return 0, errWindowReadOnly
+	case o.extras.notify && o.kind != OpWrite:
+		return 0, invalid("only a write can notify")
+	case o.extras.notify && o.peer.isForeign:
+		return 0, unsupported("a peer that is not Weft cannot be notified")
+	case !o.paged:
+		return len(o.span.data), checkRange("window", o.offset, int64(len(o.span.data)), window.Length)
+	}
+	for i, page := range o.pages {
+		if err = checkRange("span", int64(page.Local), int64(page.Len), int64(len(o.span.data))); err == nil {
+			err = checkRange("window", page.Remote, int64(page.Len), window.Length)
+		}
+		if err == nil && page.Len > math.MaxInt-total {
+			err = ErrOutOfRange
+		}
+		if err != nil {
+			return 0, fmt.Errorf("page %d: %w", i, err)
+		}
+		total += page.Len
+	}
+	return total, nil
+}
+
+// serveRevoke stops using a window. Operations that are wholly in flight run to
+// their end, and the owner is answered after the last. It needs Node.mu.
+func (p *Peer) serveRevoke(id wire.RequestID, window wire.WindowID) error {
+	r := p.remotes[window]
+	if r == nil {
+		return errors.New("it revoked a window that was not attached")
+	}
+	delete(p.remotes, window)
+	r.revoked = true
+	for _, o := range r.ops.Values() {
+		if o.remote == r && o.turn.Linked() {
+			o.end(ErrRevoked)
+		}
+	}
+	r.owed, r.revoke = true, id
+	r.answerRevoke()
+	return nil
+}
+
+func (r *Remote) answerRevoke() {
+	if r.owed && r.ops.Len() == 0 {
+		r.owed = false
+		r.peer.answer(r.revoke, &wire.Reply{})
+	}
+}

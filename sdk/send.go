@@ -1,0 +1,131 @@
+package sdk
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/sdk/internal/matching"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+// Send sends a message of any size. Messages with one tag arrive in the order
+// that they were sent in.
+//
+// nil means that the message is accepted: it will arrive unless the peer is lost
+// or closed first, and Shutdown waits for it. An error means that it was not sent.
+// Send waits while the peer holds as many unreceived messages as its credit allows.
+//
+// The payload is copied, a large one whole. To send without a copy, use [Peer.SendSpan].
+func (p *Peer) Send(ctx context.Context, tag Tag, payload []byte) error {
+	n := p.node
+	if len(payload) <= p.transport.traits.Eager && n.options.observer == nil && ctx.Err() == nil {
+		n.mu.Lock()
+		sent := p.sendNow(tag, payload)
+		n.mu.Unlock()
+		if sent {
+			n.flush()
+			return nil
+		}
+	}
+	return p.SendSpan(ctx, tag, Bytes(payload))
+}
+
+// SendSpan is like [Peer.Send], but a large message in a region is not copied:
+// the peer reads it from there. SendSpan then returns only once the peer has
+// received it, so two sides must not both wait in it. If it fails with
+// [ErrOutcomeUnknown], the message arrives whole or not at all.
+func (p *Peer) SendSpan(ctx context.Context, tag Tag, payload Span) error {
+	spec := p.SendOp(0, tag, payload)
+	return p.node.do(ctx, &spec, nil).Err
+}
+
+// SendOp describes [Peer.SendSpan] for a [Queue].
+func (p *Peer) SendOp(id OpID, tag Tag, payload Span) Op {
+	return Op{kind: OpSend, id: id, node: p.node, peer: p, span: payload, tag: tag}
+}
+
+// All that follows needs Node.mu.
+
+// sendNow sends a small message without making an op, if nothing is in its way.
+func (p *Peer) sendNow(tag Tag, payload []byte) bool {
+	if p.leaving || p.isForeign || p.lossCause != nil || p.err != nil || len(payload) > p.transport.traits.Eager || !p.outbox.Spend(len(payload)) {
+		return false
+	}
+	if p.frameMessage(tag, 0, payload); p.lossCause != nil {
+		return false // there was no memory for it, and the peer is about to end
+	}
+	stats := &p.node.stats.Send
+	stats.Count, stats.Bytes = stats.Count+1, stats.Bytes+uint64(len(payload))
+	return true
+}
+
+func (o *op) startSend() {
+	outbox := &o.peer.outbox
+	if outbox.Spend(o.total) {
+		o.transmit(nil)
+	} else if want, ok := outbox.Pass(matching.Tag(o.tag), o.total); ok {
+		o.transmit(&want)
+	} else {
+		outbox.Block(&o.blocked, matching.Tag(o.tag), o.total)
+	}
+}
+
+// transmit frames a message that is paid for, or that want lets pass.
+func (o *op) transmit(want *matching.Pattern) {
+	p := o.peer
+	var flags wire.FrameFlags
+	if want != nil {
+		flags = wire.Passed
+	}
+	if o.parcel == nil {
+		p.frameMessage(o.tag, flags, o.span.data)
+	} else if p.lossCause == nil {
+		o.parcel.announce(o, flags)
+	}
+	if want != nil {
+		p.frameWant(wire.Spent, *want)
+	}
+	// A peer about to end fails the op then; a message read in place ends on release.
+	if p.lossCause == nil && o.parcel == nil {
+		o.end(nil)
+	}
+}
+
+// unblock sends the blocked messages that there is credit for.
+func (p *Peer) unblock() {
+	for p.err == nil {
+		next := p.outbox.Next()
+		if next == nil {
+			return
+		}
+		next.Value.transmit(nil)
+	}
+}
+
+func (p *Peer) frameWant(typ wire.FrameType, want matching.Pattern) {
+	var mask [8]byte
+	p.frame(typ, 0, uint64(want.Tag), wire.AppendMask(mask[:0], uint64(want.Mask)))
+}
+
+func (p *Peer) receiveWant(f *wire.Frame) error {
+	mask, err := wire.ParseMask(f.Body)
+	if err != nil {
+		return err
+	}
+	want := matching.NewPattern(matching.AnySource, matching.Tag(f.Word), matching.Tag(mask))
+	switch f.Type {
+	case wire.Unwant:
+		p.outbox.Retract(want)
+	case wire.Spent:
+		if p.inbox.Forget(want) && p.wants(want) {
+			p.want(want)
+		}
+	default:
+		blocked, err := p.outbox.Want(want)
+		if blocked == nil {
+			return err
+		}
+		blocked.Value.transmit(&want)
+		p.unblock()
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package sdk
+
+import (
+	"time"
+
+	"github.com/weft-fabric/weft/sdk/provider"
+)
+
+// Stats is a snapshot of a node's counters, which only grow, and of its gauges.
+type Stats struct {
+	// The operations that have ended, by kind.
+	Send, Recv, Read, Write, Atomic, Flush OpStats
+
+	// Retries counts posts that the provider put off with FI_EAGAIN.
+	Retries uint64
+	// Resends counts packets that were sent again, and Reroutes pieces of RMA.
+	Resends, Reroutes uint64
+	// Dropped counts packets that were malformed or came from no peer.
+	Dropped uint64
+	// LinksLost counts links that failed while their peer had others.
+	LinksLost uint64
+	// PeersLost counts peers that left, died or fell silent.
+	PeersLost uint64
+
+	// Peers, Regions and Windows are the numbers open now. A pool counts as a region.
+	Peers, Regions, Windows int
+	// Operations is the number under way, and Held that of messages that wait for a receive.
+	Operations, Held int
+	// Registrations is the number that the providers hold for this node.
+	Registrations int
+	// RegisteredBytes is the memory of its regions and its own buffers. On verbs
+	// and EFA that is pinned, once for each device.
+	RegisteredBytes int64
+
+	// Devices has an entry for each open device.
+	Devices []DeviceStats
+}
+
+// OpStats counts the operations of one kind.
+type OpStats struct {
+	// Count includes those that failed, which Errors counts.
+	Count, Errors uint64
+	// Bytes is what they moved.
+	Bytes uint64
+}
+
+// DeviceStats describes one device's share of the work.
+type DeviceStats struct {
+	// Device describes the device.
+	Device provider.Device
+	// Bytes is what this node has read and written through it.
+	Bytes uint64
+	// InFlight is the number of posts of RMA that it has now.
+	InFlight int
+}
+
+// Stats returns the node's counters and gauges.
+func (n *Node) Stats() Stats {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	s := n.stats
+	s.Peers, s.Windows, s.Held, s.RegisteredBytes = len(n.peers), len(n.windows), n.held.Len(), n.memory.Bytes()
+	for d := range n.each(n.allDevices()) {
+		s.Registrations += d.worker.Registrations()
+		s.Devices = append(s.Devices, DeviceStats{Device: d.info, Bytes: d.bytes, InFlight: d.inFlight})
+	}
+	return s
+}
+
+func (s *Stats) count(c *Completion) {
+	kinds := [...]*OpStats{OpSend: &s.Send, OpRecv: &s.Recv, OpRead: &s.Read, OpWrite: &s.Write, OpAtomic: &s.Atomic, OpFlush: &s.Flush}
+	if c.Kind < OpSend || c.Kind > OpFlush {
+		return
+	}
+	kind := kinds[c.Kind]
+	kind.Count, kind.Bytes = kind.Count+1, kind.Bytes+uint64(c.N)
+	if c.Err != nil {
+		kind.Errors++
+	}
+}
+
+// Observation describes an operation that has ended: see [WithObserver].
+type Observation struct {
+	// Kind is the kind of operation.
+	Kind OpKind
+	// Bytes is what it moved.
+	Bytes int
+	// Duration runs from its start to its end.
+	Duration time.Duration
+	// Err is its result.
+	Err error
+}
+
+func (n *Node) observe(c *Completion) {
+	if observe := n.options.observer; observe != nil && c.Kind >= OpSend && c.Kind <= OpFlush {
+		observe(Observation{Kind: c.Kind, Bytes: c.N, Duration: c.took, Err: c.Err})
+	}
+}

@@ -1,0 +1,162 @@
+package sdk
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+const (
+	// maxPiece keeps messages and heartbeats from waiting long behind a transfer.
+	maxPiece = 1 << 20
+	// stagedPiece is small enough to stay in the cache between its two copies.
+	stagedPiece = 256 << 10
+	// minStripe is the least that is worth a device of its own.
+	minStripe = 64 << 10
+	// maxLinkBytes bounds what one link has in flight. On EFA, about 60 MiB of
+	// reads from a dead peer stall the whole device.
+	maxLinkBytes = 16 << 20
+	// maxLinkStaged bounds a link's staged pieces, which go cold if they wait.
+	maxLinkStaged = 8
+	// probedRead is the size from which a read waits for liveness_probe.
+	probedRead = 64 << 10
+	// maxAttempts is how often a piece is tried, beyond once for each link.
+	maxAttempts = 3
+	// scrapSize holds an atomic's three words, or the byte that is read back.
+	scrapSize = 64
+)
+
+// startTransfer moves o.total bytes to or from the memory that grants open. It
+// needs Node.mu, as does all in this file.
+func (o *op) startTransfer(grants []wire.Grant) {
+	if o.grants = grants; o.total == 0 {
+		o.transferred()
+		return
+	}
+	o.peer.transfers.PushBack(&o.turn)
+	o.peer.pump()
+}
+
+// pump issues pieces for as long as a link has room. Operations take turns, so
+// a small one does not wait for the whole of a large one.
+func (p *Peer) pump() {
+	for p.err == nil && p.reroutes.Len()+p.transfers.Len() > 0 {
+		l := p.leastLoaded(p.turn)
+		if l == nil || !l.hasRoom() {
+			return
+		}
+		if p.turn = l.index + 1; p.turn == len(p.links) {
+			p.turn = 0
+		}
+		if pc, ok := p.reroutes.Pop(); ok {
+			pc.send(l)
+			continue
+		}
+		o := p.transfers.Front().Value
+		if o.span.region == nil && o.kind != OpAtomic && l.pieces >= maxLinkStaged && l.bytes >= maxLinkStaged*stagedPiece {
+			return
+		}
+		if !o.issue(l) {
+			return
+		}
+	}
+}
+
+// hasRoom lets a link take at most half of the room that the device has left,
+// and always one piece, so that stuck peers never keep a healthy one waiting.
+func (l *link) hasRoom() bool {
+	d := l.device
+	return l.pieces == 0 || l.pieces < d.maxInFlight-d.inFlight && l.bytes < maxLinkBytes
+}
+
+// issue sends the next piece of the op whose turn it is, unless it must wait.
+func (o *op) issue(l *link) bool {
+	p := o.peer
+	if o.kind == OpAtomic {
+		o.turn.Unlink()
+		o.issueAtomic()
+		return true
+	}
+	if probe := time.Duration(o.node.cfg.LivenessProbe); probe > 0 && !p.proven && o.kind != OpWrite && o.total >= probedRead && l.device.traits.Probes {
+		if p.probeDue == 0 {
+			p.probeDue = o.node.clock + probe + maxTick
+			o.newPiece(pieceProbe).send(l)
+			return true
+		}
+		return false
+	}
+
+	pc := o.cut()
+	if o.turn.Unlink(); o.issued < o.total {
+		p.transfers.PushBack(&o.turn)
+	}
+	if o.span.region == nil {
+		var err error
+		if pc.stage, err = o.node.staging.Get(); err != nil {
+			pc.fail(err)
+			return true
+		}
+		if pc.kind == pieceWrite {
+			copy(pc.stage.Data, pc.local)
+		}
+	}
+	if pc.kind == pieceWrite && o.extras.sum {
+		pc.sum()
+	}
+	pc.send(l)
+	return true
+}
+
+// cut makes the next piece, and moves the cursor past it.
+func (o *op) cut() *piece {
+	p := o.peer
+	page := Page{Remote: o.offset, Len: o.total}
+	for o.paged {
+		if page = o.pages[o.page]; o.into < page.Len {
+			break
+		}
+		o.page, o.into = o.page+1, 0
+	}
+	size := min(page.Len-o.into, p.pieceSize)
+	if len(p.links) > 1 {
+		size = min(size, max((o.total+len(p.links)-1)/len(p.links), minStripe))
+	}
+	if o.span.region == nil {
+		size = min(size, stagedPiece)
+	}
+	kind := pieceRead
+	if o.kind == OpWrite {
+		kind = pieceWrite
+	}
+	pc := o.newPiece(kind)
+	pc.local, pc.offset = o.span.data[page.Local+o.into:][:size], page.Remote+int64(o.into)
+	o.into, o.issued = o.into+size, o.issued+size
+	pc.after = o.total - o.issued
+	return pc
+}
+
+// holdEnded follows the end of a piece's post or checksum. The last one
+// finishes the transfer.
+func (o *op) holdEnded() {
+	if !o.ended && o.live == 1 && o.issued == o.total && o.doubt == nil {
+		o.transferred()
+	}
+	o.letGo()
+}
+
+// transferred follows the last byte.
+func (o *op) transferred() {
+	switch extras := &o.extras; {
+	case extras.check && CRC(o.crc) != extras.expected:
+		o.whole = true
+		o.end(fmt.Errorf("%w: the CRC-32C is %08x, not %08x", ErrChecksum, o.crc, uint32(extras.expected)))
+	case extras.notify:
+		o.request = wire.Request{Verb: wire.Notify, Window: o.remote.id, Args: [6]uint64{uint64(extras.notice)}}
+		o.ask()
+	case o.kind == OpRecv:
+		o.received()
+	default:
+		o.end(nil)
+	}
+}

@@ -1,0 +1,152 @@
+package sdk
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/traits"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/provider"
+)
+
+// transport is a provider and endpoint type that the node can use.
+type transport struct {
+	provider.Choice
+	traits traits.Traits
+	port   uint16                    // from bind, if this transport gets it
+	open   map[worker.Source]*device // under Node.setup
+}
+
+func (t *transport) wire() wire.Transport {
+	return wire.Transport{Provider: t.Provider.String(), Endpoint: t.Endpoint.String(), Scope: t.Scope}
+}
+
+// selectTransports finds what the configuration allows here, and opens the
+// first choice so that its faults show now, not at the first connection.
+func (n *Node) selectTransports() error {
+	if n.options.logger != nil {
+		worker.CaptureLog()
+	}
+	selection, err := provider.Select(n.cfg)
+	if err != nil {
+		return err
+	}
+	bind, _ := n.cfg.Bind.AddrPort()
+	port, rejected := bind.Port(), selection.Rejected
+	for _, choice := range selection.Choices {
+		if slices.ContainsFunc(rejected, func(r provider.Rejection) bool { return r.Provider == choice.Provider }) {
+			continue
+		}
+		t := &transport{Choice: choice, traits: traits.Of(choice.Provider, choice.Endpoint), open: make(map[worker.Source]*device)}
+		if t.traits.UsesIP {
+			t.port = port // one socket can have it: that of the first transport with IP addresses
+		}
+		if len(n.transports) == 0 && !t.OnDemand {
+			if _, err := n.openTransport(t, netip.Addr{}); err != nil {
+				rejected = append(rejected, provider.Rejection{Provider: choice.Provider, Reason: err})
+				continue
+			}
+		}
+		port -= t.port
+		n.transports = append(n.transports, t)
+	}
+	if len(n.transports) == 0 {
+		return &provider.Error{Rejected: rejected}
+	}
+	for _, r := range rejected {
+		n.log.Warn("provider passed over", "provider", r.Provider, "reason", r.Reason, "using", n.Provider())
+	}
+	n.log.Info("node open", "provider", n.Provider(), "endpoint", n.transports[0].Endpoint)
+	return nil
+}
+
+// openTransport returns the devices to use on t, opening them if need be. If
+// they open on demand, local is the address that the connection leaves from.
+func (n *Node) openTransport(t *transport, local netip.Addr) ([]*device, error) {
+	n.setup.Lock()
+	defer n.setup.Unlock()
+	wanted := t.Devices[:min(len(t.Devices), wire.MaxLinks)]
+	if t.OnDemand {
+		wanted = []provider.Device{t.DeviceAt(local)}
+	}
+	var devices []*device
+	var faults []error
+	for _, info := range wanted {
+		source := worker.Source{Domain: info.Name, Addr: netip.AddrPortFrom(info.Addr, t.port)}
+		d := t.open[source]
+		if d == nil {
+			var err error
+			if d, err = n.openDevice(t, info, source); err != nil {
+				faults = append(faults, fmt.Errorf("device %s: %w", info.Name, err))
+				continue
+			}
+			t.open[source] = d
+		}
+		devices = append(devices, d)
+	}
+	if len(devices) == 0 {
+		return nil, errors.Join(faults...)
+	}
+	if len(faults) > 0 {
+		n.log.Warn("device skipped", "provider", t.Provider, "reason", errors.Join(faults...))
+		t.Devices = nil
+		for _, d := range devices {
+			t.Devices = append(t.Devices, d.info)
+		}
+	}
+	return devices, nil
+}
+
+// transportsByAddress returns the transports that a peer known only by its fabric
+// address can use.
+func (n *Node) transportsByAddress() ([]*transport, error) {
+	rdm := slices.DeleteFunc(slices.Clone(n.transports), func(t *transport) bool { return t.Endpoint != config.EndpointRDM })
+	if len(rdm) == 0 {
+		return nil, unsupported(`peers known by address need an RDM endpoint; set endpoint to "auto" or "rdm", or use Dial`)
+	}
+	return rdm, nil
+}
+
+// openToward opens the devices of t from which the endpoint name can be reached.
+func (n *Node) openToward(t *transport, name wire.Name) ([]*device, error) {
+	if err := worker.CheckName(t.Provider, name); err != nil {
+		return nil, invalid(err.Error())
+	}
+	var local netip.Addr
+	if remote, ok := worker.IP(name); ok && t.OnDemand {
+		// Connecting a UDP socket sends nothing: it only asks for the route.
+		probe, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(remote))
+		if err != nil {
+			return nil, err
+		}
+		local = localIP(probe)
+		_ = probe.Close()
+	}
+	return n.openTransport(t, local)
+}
+
+func localIP(conn net.Conn) netip.Addr {
+	addr, _ := netip.ParseAddrPort(conn.LocalAddr().String())
+	return addr.Addr().Unmap()
+}
+
+// pairDevices chooses links so that every device on either side is used, as
+// evenly as may be. Where some devices share a subnet, only those are paired.
+func pairDevices(local []*device, remote []wire.Name) []wire.Pair {
+	subnets := make([]netip.Prefix, len(local))
+	for i, d := range local {
+		subnets[i] = d.info.Subnet
+	}
+	addrs := make([]netip.Addr, len(remote))
+	for j, name := range remote {
+		if ip, ok := worker.IP(name); ok && local[0].info.Addr.IsValid() {
+			addrs[j] = ip.Addr()
+		}
+	}
+	return wire.ChoosePairs(subnets, addrs)
+}
