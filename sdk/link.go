@@ -155,7 +155,7 @@ func (l *link) retire(cause error) {
 		}
 		l.receives = nil
 		if l.address != nil {
-			d.parting = append(d.parting, parting{l, n.clock})
+			d.parting = append(d.parting, parting{l, l.address, n.clock})
 		}
 	})
 	n.mu.Lock()
@@ -164,9 +164,13 @@ func (l *link) retire(cause error) {
 	n.unlockLater()
 }
 
-// drain steps until the completion queue has been empty once.
+// drain steps until the completion queue has been empty once, or has given up
+// more than all that it held at the start.
 func (d *device) drain() {
-	for range d.worker.Contexts() {
+	d.node.mu.Lock()
+	most := len(d.posts) - len(d.free) + 1
+	d.node.mu.Unlock()
+	for range most {
 		if d.step(false); !d.worker.More() {
 			return
 		}
@@ -175,8 +179,9 @@ func (d *device) drain() {
 
 // parting is a retired link whose address is still in the address vector.
 type parting struct {
-	link  *link
-	since time.Duration
+	link    *link
+	address *worker.Address
+	since   time.Duration
 }
 
 // partingGrace lets injected packets leave, and the peer's last ones arrive:
@@ -194,12 +199,13 @@ func (d *device) tidy() {
 		if p.link.flying.Len() > 0 || n.clock-p.since < partingGrace {
 			return false
 		}
-		removable = append(removable, p.link.address)
+		removable = append(removable, p.address)
 		return true
 	})
 	d.tidying = false
 	n.mu.Unlock()
 	for _, address := range removable {
+		d.drain()
 		address.Release()
 	}
 }
@@ -237,6 +243,9 @@ func (l *link) insert(name wire.Name) error {
 		n.mu.Unlock()
 		old.Evict()
 	}
+	if d.traits.HostLocal {
+		d.drain()
+	}
 	address, err := d.worker.Insert(name)
 	if err != nil {
 		return err
@@ -244,7 +253,7 @@ func (l *link) insert(name wire.Name) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if l.state == linkDown {
-		address.Release()
+		d.parting = append(d.parting, parting{l, address, n.clock})
 		return nil
 	}
 	l.address, l.route, l.state = address, address.Route(), linkUp

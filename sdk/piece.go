@@ -113,7 +113,7 @@ func (pc *piece) describe(c *worker.Command, p *post) {
 		remote.Addr += uint64(len(pc.local) - 1)
 		c.Read(l.route, pc.scrap.Local(w, 1), remote, p.context)
 	case pieceAtomic:
-		c.Atomic(l.route, local, remote, pc.atomic, p.context)
+		c.Atomic(l.route, local, pc.scrap.Data, remote, pc.atomic, p.context)
 	}
 }
 

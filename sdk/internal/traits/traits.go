@@ -2,7 +2,10 @@
 // beyond what fi_getinfo says. The rows hold for libfabric 1.17 to 2.6.
 package traits
 
-import "github.com/weft-fabric/weft/config"
+import (
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sys"
+)
 
 // Traits describes a provider on one type of endpoint.
 type Traits struct {
@@ -74,4 +77,10 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 		t.Receives, t.Window = 32, 16
 	}
 	return t
+}
+
+// OperandsByValue reports whether a provider's atomics take the pointers to
+// their operands for the operands themselves, as verbs does before libfabric 2.2.
+func OperandsByValue(provider config.Provider, library sys.Release) bool {
+	return provider == config.Verbs && uint32(library) < sys.FI_VERSION(2, 2)
 }

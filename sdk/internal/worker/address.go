@@ -92,13 +92,14 @@ func DescribeName(provider config.Provider, name wire.Name) string {
 
 // Address is an entry of the address vector. Peers at one endpoint share it.
 type Address struct {
-	worker  *Worker
-	name    wire.Name
-	addr    sys.Addr
-	holders int
-	evicted bool
-	bell    bell
-	rungAt  time.Duration
+	worker    *Worker
+	name      wire.Name
+	addrs     []sys.Addr // the first is posted to
+	neighbour *neighbour
+	holders   int
+	evicted   bool
+	bell      bell
+	rungAt    time.Duration
 }
 
 func (w *Worker) identity(name wire.Name) string {
@@ -117,7 +118,8 @@ func (w *Worker) Displaced(name wire.Name) *Address {
 	return nil
 }
 
-// Insert returns the entry for a checked name. Release it when done.
+// Insert returns the entry for a checked name. Release it when done. On shm the
+// completion queue must have been drained, since old entries may be removed.
 func (w *Worker) Insert(name wire.Name) (*Address, error) {
 	if a := w.addresses[w.identity(name)]; a != nil {
 		a.holders++
@@ -126,31 +128,57 @@ func (w *Worker) Insert(name wire.Name) (*Address, error) {
 	if w.traits.UsesIP && len(name) != len(w.name) {
 		return nil, errFamily
 	}
-	// On shm 1.17, an absent peer would get the same fi_addr as the next one.
-	if w.traits.HostLocal && !present(name) {
-		return nil, errors.New("the peer's shared memory is gone")
-	}
-	padded := sys.CBytes(append(bytes.Clone(name), make([]byte, wire.MaxName)...))
-	defer sys.Free(padded)
 	a := &Address{worker: w, name: bytes.Clone(name), holders: 1}
-	if count, err := sys.AvInsert(w.av, padded, 1, &a.addr, 0, nil); err != nil {
-		return nil, fmt.Errorf("fi_av_insert: %w", err)
-	} else if count != 1 || a.addr == sys.FI_ADDR_NOTAVAIL {
-		return nil, errors.New("the provider refused the peer's address, or has room for no more peers")
+	spellings := []wire.Name{name}
+	if w.traits.HostLocal {
+		for _, old := range w.addresses {
+			old.evictIfIdle()
+		}
+		// On 1.17, an absent peer would get the same fi_addr as the next one.
+		if a.neighbour = w.neighbour.meet(name); !present(name) {
+			a.Evict()
+			return nil, errors.New("the peer's shared memory is gone")
+		}
+		if a.bell = bellOf(name); a.neighbour != nil {
+			spellings = []wire.Name{secondSpelling(name), name}
+		}
 	}
-	if w.traits.Doorbell {
-		a.bell = bellOf(name)
+	for _, spelling := range spellings {
+		addr, err := w.insert(spelling)
+		if err != nil {
+			a.Evict()
+			return nil, err
+		}
+		a.addrs = append(a.addrs, addr)
 	}
 	w.addresses[w.identity(name)] = a
 	return a, nil
 }
 
+func (w *Worker) insert(name wire.Name) (addr sys.Addr, err error) {
+	padded := sys.CBytes(append(bytes.Clone(name), make([]byte, wire.MaxName)...))
+	defer sys.Free(padded)
+	if count, err := sys.AvInsert(w.av, padded, 1, &addr, 0, nil); err != nil {
+		return 0, fmt.Errorf("fi_av_insert: %w", err)
+	} else if count != 1 || addr == sys.FI_ADDR_NOTAVAIL {
+		return 0, errors.New("the provider refused the peer's address, or has room for no more peers")
+	}
+	return addr, nil
+}
+
 // Route returns the way to the entry's endpoint.
-func (a *Address) Route() Route { return Route{a.worker.shared, a.addr} }
+func (a *Address) Route() Route { return Route{a.worker.shared, a.addrs[0]} }
 
 // Release gives up one Insert. Nothing may be in flight for it.
 func (a *Address) Release() {
-	if a.holders--; a.holders == 0 {
+	a.holders--
+	a.evictIfIdle()
+}
+
+// evictIfIdle keeps the entry of an shm endpoint that still exists: anything
+// that came from it after the removal would crash the provider.
+func (a *Address) evictIfIdle() {
+	if a.holders == 0 && (!a.worker.traits.HostLocal || !present(a.name)) {
 		a.Evict()
 	}
 }
@@ -160,7 +188,12 @@ func (a *Address) Evict() {
 	if w := a.worker; !a.evicted {
 		a.evicted = true
 		delete(w.addresses, w.identity(a.name))
-		_ = sys.AvRemove(w.av, &a.addr, 1, 0) // at worst the entry stays, unused
+		for i := range a.addrs {
+			_ = sys.AvRemove(w.av, &a.addrs[i], 1, 0) // at worst the entry stays, unused
+		}
+		if a.neighbour != nil {
+			w.neighbour.letGo(a.neighbour)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"unsafe"
 
+	"github.com/weft-fabric/weft/sdk/internal/traits"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -129,15 +130,19 @@ func (a Atomic) datatype() sys.Datatype {
 	return sys.FI_UINT64
 }
 
-// Atomic posts an atomic operation. local is the start of what Prepare filled.
-func (c *Command) Atomic(to Route, local Local, remote Remote, a Atomic, context Context) {
+// Atomic posts an atomic operation. local is the start of scrap, which Prepare filled.
+func (c *Command) Atomic(to Route, local Local, scrap []byte, remote Remote, a Atomic, context Context) {
 	ep, desc, pointer := to.endpoint.ep, uintptr(local.desc), c.worker.pointer(context)
+	operand, expected := local.addr+operandAt, local.addr+expectedAt
+	if c.worker.operandsByValue {
+		operand, expected = uintptr(binary.LittleEndian.Uint64(scrap[operandAt:])), uintptr(binary.LittleEndian.Uint64(scrap[expectedAt:]))
+	}
 	if a.Op == CompareAndSwap {
-		c.set(ep.Atomic.Compwrite, local, addressOf(ep), local.addr+operandAt, 1, desc, local.addr+expectedAt, desc, local.addr+resultAt, desc,
+		c.set(ep.Atomic.Compwrite, local, addressOf(ep), operand, 1, desc, expected, desc, local.addr+resultAt, desc,
 			uintptr(to.addr), uintptr(remote.Addr), uintptr(remote.Key), uintptr(a.datatype()), uintptr(a.Op), pointer)
 		return
 	}
-	c.set(ep.Atomic.Readwrite, local, addressOf(ep), local.addr+operandAt, 1, desc, local.addr+resultAt, desc,
+	c.set(ep.Atomic.Readwrite, local, addressOf(ep), operand, 1, desc, local.addr+resultAt, desc,
 		uintptr(to.addr), uintptr(remote.Addr), uintptr(remote.Key), uintptr(a.datatype()), uintptr(a.Op), pointer)
 }
 
@@ -145,6 +150,8 @@ func (w *Worker) findAtomics() {
 	if !w.traits.Atomics || !w.limits.Atomics {
 		return
 	}
+	library, _ := sys.Library()
+	w.operandsByValue = traits.OperandsByValue(w.provider, library.Version)
 	w.atomics = make(map[Atomic]bool)
 	for _, op := range []AtomicOp{Load, Add, And, Or, Xor, Swap, CompareAndSwap} {
 		flags := uint64(sys.FI_FETCH_ATOMIC)

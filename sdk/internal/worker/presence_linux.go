@@ -49,6 +49,7 @@ func announce(name wire.Name) (*presence, error) {
 func (p *presence) close() {
 	if p != nil {
 		_ = unix.Close(p.doorbell)
+		_ = os.Remove(p.lock.Name())
 		_ = p.lock.Close()
 	}
 }

@@ -114,6 +114,13 @@ func (r *Registration) Close() {
 
 // Registrations returns the number that are open. It may be called at any time.
 func (w *Worker) Registrations() int {
+	if !w.lifetime.TryRLock() {
+		return 0 // it is closing
+	}
+	defer w.lifetime.RUnlock()
+	if w.closed {
+		return 0
+	}
 	w.registryMu.Lock()
 	defer w.registryMu.Unlock()
 	return len(w.registrations)

@@ -25,7 +25,9 @@ type Worker struct {
 	name     wire.Name
 	message  int // the largest
 	keyMask  uint64
-	atomics  map[Atomic]bool
+
+	atomics         map[Atomic]bool
+	operandsByValue bool
 
 	info    *sys.Info
 	fabric  *sys.FidFabric
@@ -39,6 +41,7 @@ type Worker struct {
 	endpoints map[*sys.Fid]*Endpoint
 	addresses map[string]*Address // by identity
 	presence  *presence
+	neighbour *neighbour
 
 	batch
 	sleeper
@@ -176,6 +179,7 @@ func (w *Worker) openShared() error {
 		w.readLimit(sys.FI_OPT_MAX_RMA_SIZE, &w.limits.MaxTransfer)
 	}
 	if w.traits.Doorbell {
+		w.neighbour = newNeighbour(w.name)
 		if w.presence, err = announce(w.name); err == nil {
 			err = w.watchDoorbell(w.presence.doorbell)
 		}
@@ -204,10 +208,18 @@ func (w *Worker) Close() error {
 	w.lifetime.Lock()
 	defer w.lifetime.Unlock()
 	w.closed = true
+	w.presence.close()
+	w.sleeper.close()
+	if w.neighbour != nil {
+		return w.neighbour.leave(w.closeObjects) // unpolled, an shm endpoint does nothing
+	}
+	return w.closeObjects()
+}
+
+func (w *Worker) closeObjects() error {
 	for _, e := range w.endpoints {
 		e.Close()
 	}
-	w.presence.close()
 	var faults []error
 	closeObject := func(what string, object unsafe.Pointer) {
 		if object == nil {
@@ -225,7 +237,6 @@ func (w *Worker) Close() error {
 	}
 	clear(w.registrations)
 	w.registryMu.Unlock()
-	w.sleeper.close()
 	closeObject("passive endpoint", unsafe.Pointer(w.passive))
 	closeObject("address vector", unsafe.Pointer(w.av))
 	closeObject("completion queue", unsafe.Pointer(w.cq))
