@@ -30,6 +30,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	peers := slices.Collect(maps.Values(n.peers))
 	for _, p := range peers {
 		p.beginLeaving()
+		p.dropHeld() // nothing can receive them now, and their sender may be waiting too
 	}
 	n.unlockLater()
 

@@ -45,6 +45,7 @@ type device struct {
 	info        provider.Device
 	worker      *worker.Worker
 	bit         deviceSet
+	shared      bool // all its links use one endpoint
 	packetSize  int
 	maxInFlight int
 	background  sync.WaitGroup
@@ -63,6 +64,8 @@ type device struct {
 	// progress is held by whoever posts and polls, and guards these fields.
 	progress  sync.Mutex
 	shut      bool
+	renewed   bool  // the shared endpoint is closed, and about to be replaced
+	broken    error // why it could not be
 	batch     []*post
 	refill    []*post // receives to post
 	endpoints map[*worker.Endpoint]*link
@@ -75,7 +78,10 @@ type device struct {
 	resting  []*post // receives that failed, to be posted at the next tick
 	parting  []parting
 	tidying  bool
-	faults   int    // failed receives since the last good one
+	faults   int // failed receives since the last good one
+	links    int // that are not down
+	pins     int // see pin
+	renewing bool
 	inFlight int    // pieces of RMA on links that are up
 	orphans  int    // posts on links that are down and cannot be closed
 	bytes    uint64 // moved by RMA
@@ -95,7 +101,7 @@ func (n *Node) openDevice(t *transport, info provider.Device, source worker.Sour
 		return nil, err
 	}
 	d := &device{
-		node: n, transport: t, traits: t.traits, info: info, worker: w, bit: 1 << index,
+		node: n, transport: t, traits: t.traits, info: info, worker: w, bit: 1 << index, shared: w.Shared() != nil,
 		packetSize:  min(t.traits.Packet, w.MaxMessage(), wire.MaxPacket),
 		maxInFlight: n.cfg.MaxInFlight,
 		endpoints:   make(map[*worker.Endpoint]*link),

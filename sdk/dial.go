@@ -97,6 +97,7 @@ func (n *Node) call(conn net.Conn, address string, o connOptions) (*Peer, error)
 	if err != nil {
 		return nil, h.Refuse(err)
 	}
+	defer n.unpin(devices)
 	pairs := pairDevices(devices, theirs.Names)
 	spec := peerSpec{name: address, id: newConnID(), transport: t, control: conn, calls: true, private: o.private}
 	p, err := n.agreedPeer(spec, theirs, devices, pairs)
@@ -105,13 +106,13 @@ func (n *Node) call(conn net.Conn, address string, o connOptions) (*Peer, error)
 	}
 	// On a shared endpoint the listener may be heard as soon as it is ready, and
 	// EFA wants a sender's address in place first.
-	if devices[0].worker.Shared() != nil {
+	if devices[0].shared {
 		p.openLinks(theirs.Names, pairs, false)
 	}
 	if err := h.Join(n.party(p.id, devices), pairs); err != nil {
 		return p, err
 	}
-	if devices[0].worker.Shared() == nil {
+	if !devices[0].shared {
 		p.openLinks(theirs.Names, pairs, true)
 	}
 	n.mu.Lock()

@@ -115,6 +115,7 @@ func (n *Node) foreignDevice() (*device, error) {
 	if err != nil {
 		return nil, err
 	}
+	n.unpin(devices[1:])
 	return devices[0], nil
 }
 
@@ -141,6 +142,7 @@ func (n *Node) addForeignPeer(name wire.Name) (*Peer, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer n.unpin(devices)
 	spec := peerSpec{name: worker.DescribeName(t.Provider, name), id: newConnID(), transport: t, calls: true, foreign: true}
 	spec.link(devices, pairDevices(devices, []wire.Name{name})[:1])
 

@@ -74,4 +74,6 @@ func (n *Node) reviewGated() {
 }
 
 // lost reports whether a stale operation is held only by orphans that have had their time.
-func (o *op) lost() bool { return o.settled && o.node.clock-o.orphanedAt >= orphanGrace }
+func (o *op) lost() bool {
+	return o.settled && (o.node.closed || o.node.clock-o.orphanedAt >= orphanGrace)
+}

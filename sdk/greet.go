@@ -86,6 +86,7 @@ func (n *Node) greet(theirs *wire.Address) (*Peer, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer n.unpin(devices)
 	pairs := pairDevices(devices, names)
 	spec := peerSpec{name: nodeName(theirs.Incarnation), id: newConnID(), transport: t, calls: true}
 	spec.link(devices, pairs)
@@ -155,6 +156,7 @@ func (n *Node) answerGreeting(d *device, g *wire.Greeting) error {
 	if err != nil {
 		return err
 	}
+	defer n.unpin(devices)
 	if err := errors.Join(g.Party.Validate(), wire.ValidatePairs(g.Pairs, len(g.Party.Names), len(devices))); err != nil {
 		return err
 	}

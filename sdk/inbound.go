@@ -116,6 +116,9 @@ func (m *inbound) hold() {
 	p, n := m.peer, m.peer.node
 	n.held.Add(&m.entry)
 	p.held.PushBack(&m.place)
+	if n.closing {
+		defer m.drop()
+	}
 	if p.inbox.Hold(m.size) {
 		n.asking[p] = struct{}{}
 		for pattern := range n.posted.Patterns() {
@@ -318,6 +321,7 @@ func (m *inbound) drop() {
 		m.finished = true
 		m.release()
 	} else {
+		m.peer.free(m.size)
 		m.recycle()
 	}
 }

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 const (
 	// linger is how long closing waits for what is already on its way.
 	linger = 250 * time.Millisecond
+	// recallLimit is how long it waits for a peer to hand back its keys.
+	recallLimit = 2 * time.Second
 	// byeGrace is how long a peer whose links broke has to say why: its goodbye
 	// travels on the control connection, and may come second.
 	byeGrace = 250 * time.Millisecond
@@ -31,7 +34,7 @@ func (p *Peer) Shutdown(ctx context.Context) error {
 	err := n.waitUntil(ctx, p.drained)
 	n.mu.Lock()
 	if err == nil && p.undelivered {
-		err = fmt.Errorf("messages are unacknowledged: %w", p.err)
+		err = fmt.Errorf("messages are unacknowledged: %w", cmp.Or(p.err, ErrPeerLeft))
 	}
 	n.mu.Unlock()
 	if err != nil {
@@ -48,14 +51,16 @@ func (p *Peer) Close() error {
 	n := p.node
 	n.mu.Lock()
 	p.abort()
+	recalling := p.recall()
 	n.unlockLater()
+	if recalling {
+		n.waitAtMost(recallLimit, func() bool { return p.err != nil || len(p.attached)+len(p.parcels) == 0 })
+	}
 	n.part([]*Peer{p})
 
 	n.mu.Lock()
 	defer n.unlockLater()
-	for _, m := range p.held.Values() {
-		m.drop()
-	}
+	p.dropHeld()
 	if p.undelivered {
 		p.undelivered = false
 		n.undelivered--
@@ -81,6 +86,27 @@ func (p *Peer) abort() {
 	p.endOps(ErrClosed)
 }
 
+// recall asks the peer to give up its windows and large messages, if ending it
+// would not stop what it has begun, and reports whether it did.
+func (p *Peer) recall() bool {
+	if d := p.links[0].device; p.err != nil || !d.shared || d.traits.Hardware {
+		return false
+	}
+	for w := range p.attached {
+		w.recall(p, true)
+	}
+	for id := range p.parcels {
+		p.frame(wire.Withdraw, 0, uint64(id), nil)
+	}
+	return true
+}
+
+func (p *Peer) dropHeld() {
+	for _, m := range p.held.Values() {
+		m.drop()
+	}
+}
+
 // endOps fails the newest first, so that no older one's end lets a newer one start.
 func (p *Peer) endOps(err error) {
 	for p.ops.Len() > 0 {
@@ -97,7 +123,7 @@ func (p *Peer) drained() bool {
 			return false
 		}
 	}
-	return p.err != nil || len(p.parcels) == 0 && !p.dropped && p.serving == 0 && p.still()
+	return p.err != nil || len(p.parcels) == 0 && p.serving == 0 && p.still()
 }
 
 // still reports whether nothing of this side's is on its way.
@@ -231,8 +257,8 @@ func (p *Peer) end(err error) {
 	n.ending[p] = struct{}{}
 	if errors.Is(err, ErrPeerLost) && p.established {
 		n.stats.PeersLost++
-		if p.undelivered = p.hasMessages || p.dropped || p.holdsAcceptedParcel(); p.undelivered {
-			n.undelivered++
+		if p.hasMessages || p.holdsAcceptedParcel() {
+			p.markUndelivered()
 		}
 	}
 
@@ -249,6 +275,14 @@ func (p *Peer) end(err error) {
 	}
 	p.requests, p.freeRequests, p.remotes, p.partial = nil, nil, nil, nil
 	p.releaseIfRetired()
+}
+
+// markUndelivered notes, for Shutdown, that a message which Send accepted is lost.
+func (p *Peer) markUndelivered() {
+	if !p.undelivered {
+		p.undelivered = true
+		p.node.undelivered++
+	}
 }
 
 // hazard says what a peer can still do to memory that it had keys for.

@@ -200,6 +200,7 @@ func (l *Listener) answer(conn net.Conn, reserved *bool) (*Peer, error) {
 	if err != nil {
 		return nil, h.Refuse(err)
 	}
+	defer n.unpin(devices)
 	spec := peerSpec{name: conn.RemoteAddr().String(), id: newConnID(), transport: t, control: conn, private: l.options.private}
 	theirs, pairs, err := h.Offer(t.wire(), n.party(spec.id, devices))
 	if err != nil {

@@ -133,8 +133,8 @@ func (o *op) begin(ready *prepared) {
 	case o.kind != OpRecv:
 		err = o.peer.refusal()
 	}
-	if err == nil && o.remote != nil && o.remote.revoked {
-		err = ErrRevoked
+	if err == nil && o.remote != nil {
+		err = o.remote.revoked
 	}
 	if err != nil {
 		o.end(err)

@@ -130,7 +130,9 @@ func (p *Peer) receiveRelease(id wire.MessageID, received bool) error {
 	o := pl.op
 	var err error
 	if !received {
-		err, p.dropped = ErrPeerLeft, p.dropped || o == nil
+		if err = ErrPeerLeft; o == nil && !p.aborted {
+			p.markUndelivered()
+		}
 	}
 	pl.recycle()
 	if o != nil {

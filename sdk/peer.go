@@ -48,7 +48,6 @@ type Peer struct {
 	gone        bool          // its process dropped the connection, or died
 	quiesced    bool          // it said goodbye with no RMA in flight
 	released    bool
-	dropped     bool // in leaving, it dropped a message that Send had accepted
 	undelivered bool
 
 	stream
@@ -72,7 +71,7 @@ type Peer struct {
 	unasked      list.List[*op] // waiting for a free request
 	serving      int            // its requests that are not answered yet
 	remotes      map[wire.WindowID]*Remote
-	attached     map[*Window]struct{}
+	attached     map[*Window]bool // whether it has been asked to let go
 }
 
 // peerSpec is what it takes to make a peer.
@@ -106,6 +105,7 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 	for i, d := range spec.devices {
 		l := &link{peer: p, device: d, index: i, heardAt: n.clock, sentAt: n.clock, landedAt: n.clock}
 		l.ready.Value = l
+		d.links++
 		p.links, p.devices = append(p.links, l), p.devices|d.bit
 		p.packetSize, p.pieceSize = min(p.packetSize, d.packetSize), min(p.pieceSize, d.worker.MaxTransfer())
 	}

@@ -196,7 +196,7 @@ func (d *device) park(limit time.Duration) (signalled bool) {
 	d.parked.Store(true)
 	defer d.parked.Store(false)
 	d.progress.Lock()
-	if d.worker.Shared() == nil {
+	if !d.shared {
 		d.readEvents()
 	}
 	idle := len(d.refill) == 0 && d.worker.CanSleep()

@@ -155,7 +155,7 @@ func (r *Region) Settle(ctx context.Context) error {
 // settled needs Node.mu.
 func (r *Region) settled() (settled, lost bool) {
 	for e := r.ops.Front(); e != nil; e = e.Next() {
-		if o := e.Value; o.ended && !o.lost() && !(o.settled && r.node.closed) {
+		if o := e.Value; o.ended && !o.lost() {
 			return false, false
 		} else if o.ended {
 			lost = true

@@ -22,8 +22,8 @@ type Remote struct {
 	// Under Node.mu.
 	ops     list.List[*op] // not yet settled, oldest first
 	flushes list.List[*op] // waiting for earlier writes
-	revoked bool
-	owed    bool // the answer to the owner's request, which is
+	revoked error          // why it takes no new operations
+	owed    bool           // the answer to the owner's request, which is
 	revoke  wire.RequestID
 }
 
@@ -165,16 +165,18 @@ func (o *Op) checkTransfer() (total int, err error) {
 
 // serveRevoke stops using a window. Operations that are wholly in flight run to
 // their end, and the owner is answered after the last. It needs Node.mu.
-func (p *Peer) serveRevoke(id wire.RequestID, window wire.WindowID) error {
+func (p *Peer) serveRevoke(id wire.RequestID, window wire.WindowID, leaving bool) error {
 	r := p.remotes[window]
 	if r == nil {
 		return errors.New("it revoked a window that was not attached")
 	}
 	delete(p.remotes, window)
-	r.revoked = true
+	if r.revoked = ErrRevoked; leaving {
+		r.revoked = ErrPeerLeft
+	}
 	for _, o := range r.ops.Values() {
 		if o.remote == r && o.turn.Linked() {
-			o.end(ErrRevoked)
+			o.end(r.revoked)
 		}
 	}
 	r.owed, r.revoke = true, id

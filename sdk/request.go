@@ -102,7 +102,7 @@ func (p *Peer) serve(id wire.RequestID, body []byte) error {
 	case r.Verb == wire.Echo:
 		p.answer(id, &wire.Reply{})
 	case r.Verb == wire.Revoke:
-		return p.serveRevoke(id, r.Window)
+		return p.serveRevoke(id, r.Window, r.Args[0] != 0)
 	case r.Verb == wire.Attach && w != nil && !w.revoking && w.secret.Equal(wire.Secret{r.Args[0], r.Args[1]}):
 		w.serveAttach(p, id)
 	case r.Verb == wire.Attach || !attached:

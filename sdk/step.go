@@ -48,7 +48,7 @@ func (d *device) step(patient bool) activity {
 	}
 	// Receives go last, so that they never delay a reply.
 	outgoing := len(d.batch)
-	for last := len(d.refill) - 1; last >= 0 && len(d.batch) < worker.MaxBatch; last-- {
+	for last := len(d.refill) - 1; last >= 0 && len(d.batch) < worker.MaxBatch && !d.renewed; last-- {
 		d.enlist(d.refill[last], false)
 		d.refill = d.refill[:last]
 	}
@@ -70,7 +70,7 @@ func (d *device) step(patient bool) activity {
 		n.mu.Unlock()
 	}
 	d.batch = d.batch[:0]
-	if d.worker.Shared() == nil && d.steps.Add(1)%eventEvery == 0 {
+	if !d.shared && d.steps.Add(1)%eventEvery == 0 {
 		found = max(found, d.readEvents())
 	}
 	return found

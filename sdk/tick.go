@@ -118,7 +118,7 @@ func (l *link) tick(clock time.Duration) {
 		l.silent(fmt.Errorf("silent for %v", timeout))
 	case clock-l.landedAt > 2*timeout:
 		l.silent(fmt.Errorf("no operation has ended for %v", 2*timeout))
-	case l.packets > 0 || p.terms.Conn == 0 || l.sentAt == clock:
+	case l.packets > 0 || p.terms.Conn == 0:
 	case !l.heard && p.hailing, l.suspect && clock-l.sentAt >= firstResend:
 		l.signal(wire.AckNow)
 	case l.heard && clock-l.sentAt >= p.heartbeat():

@@ -47,10 +47,12 @@ func (n *Node) selectTransports() error {
 			t.port = port // one socket can have it: that of the first transport with IP addresses
 		}
 		if len(n.transports) == 0 && !t.OnDemand {
-			if _, err := n.openTransport(t, netip.Addr{}); err != nil {
+			devices, err := n.openTransport(t, netip.Addr{})
+			if err != nil {
 				rejected = append(rejected, provider.Rejection{Provider: choice.Provider, Reason: err})
 				continue
 			}
+			n.unpin(devices)
 		}
 		port -= t.port
 		n.transports = append(n.transports, t)
@@ -67,6 +69,7 @@ func (n *Node) selectTransports() error {
 
 // openTransport returns the devices to use on t, opening them if need be. If
 // they open on demand, local is the address that the connection leaves from.
+// They come pinned: unpin them, unless their names are published.
 func (n *Node) openTransport(t *transport, local netip.Addr) ([]*device, error) {
 	n.setup.Lock()
 	defer n.setup.Unlock()
@@ -99,6 +102,7 @@ func (n *Node) openTransport(t *transport, local netip.Addr) ([]*device, error) 
 			t.Devices = append(t.Devices, d.info)
 		}
 	}
+	n.pin(devices)
 	return devices, nil
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/weft-fabric/weft/sdk/internal/memory"
@@ -167,7 +165,7 @@ func (w *Window) serveAttach(p *Peer, id wire.RequestID) {
 
 // admit hands a peer the keys. It needs Node.mu.
 func (w *Window) admit(p *Peer, id wire.RequestID, grants []wire.Grant) {
-	if w.revoking || p.err != nil {
+	if w.revoking || p.err != nil || p.aborted {
 		p.answer(id, &wire.Reply{Status: wire.NoWindow})
 		return
 	}
@@ -175,117 +173,10 @@ func (w *Window) admit(p *Peer, id wire.RequestID, grants []wire.Grant) {
 		w.peers = make(map[*Peer]struct{})
 	}
 	if p.attached == nil {
-		p.attached = make(map[*Window]struct{})
+		p.attached = make(map[*Window]bool)
 	}
-	w.peers[p], p.attached[w] = struct{}{}, struct{}{}
+	w.peers[p], p.attached[w] = struct{}{}, false
 	info := w.describe()
 	info.Atomics = p.node.atomicsFor(p)
 	p.answer(id, &wire.Reply{Value: info.Word(), Grants: grants})
-}
-
-// detach needs Node.mu.
-func (w *Window) detach(p *Peer, h hazard) {
-	delete(w.peers, p)
-	delete(p.attached, w)
-	w.hazard = max(w.hazard, h)
-}
-
-var errUnstoppable = fmt.Errorf("%w: a peer that had the window's key was lost or is not Weft, and on this "+
-	`endpoint what it has begun cannot be stopped; dialled peers on endpoint = "msg" have no such limit`, ErrQuarantined)
-
-// Revoke closes the window. Once it returns nil, no remote access touches the
-// memory. Each attached peer is told, fails its new operations with [ErrRevoked]
-// and finishes those in flight; one that stays silent is dropped after peer_timeout.
-//
-// If a lost peer's link cannot be closed, as on a tcp RDM endpoint, Revoke
-// returns [ErrQuarantined]. If ctx ends first, revoking goes on, and a later
-// call waits for it again.
-func (w *Window) Revoke(ctx context.Context) error {
-	w.beginRevoke()
-	select {
-	case <-w.revoked:
-		return w.err
-	default:
-	}
-	select {
-	case <-w.revoked:
-		return w.err
-	case <-ctx.Done():
-		e := opError("revoke", "", ctx.Err())
-		e.started = true
-		return e
-	}
-}
-
-func (w *Window) beginRevoke() {
-	n := w.region.node
-	n.mu.Lock()
-	defer n.unlock()
-	if w.revoking {
-		return
-	}
-	w.revoking = true
-	for _, p := range slices.Collect(maps.Keys(w.peers)) {
-		o := n.newOp(&Op{kind: opRevoke, node: n, peer: p})
-		o.request = wire.Request{Verb: wire.Revoke, Window: w.id}
-		o.begin(&prepared{})
-	}
-	go w.finishRevoke()
-}
-
-// receiveRevoked follows a peer's word that it has drained. It needs Node.mu.
-func (w *Window) receiveRevoked(p *Peer) {
-	if w.drained == nil {
-		w.drained = make(map[*Peer]struct{})
-	}
-	w.drained[p] = struct{}{}
-}
-
-// deserted detaches the peers that have drained, and reports whether none is
-// left. A link that has failed may carry stray bytes until it is closed.
-func (w *Window) deserted() bool {
-	for p := range w.drained {
-		if h, settled := p.hazard(); settled {
-			w.detach(p, h)
-			delete(w.drained, p)
-		}
-	}
-	return len(w.peers) == 0
-}
-
-func (w *Window) finishRevoke() {
-	n := w.region.node
-	if !n.waitAtMost(n.patience(), w.deserted) {
-		n.mu.Lock()
-		for _, p := range slices.Collect(maps.Keys(w.peers)) {
-			p.end(fmt.Errorf("%w: it did not give up a revoked window", ErrPeerLost))
-		}
-		n.unlockLater()
-		n.waitAtMost(stuckLimit, w.deserted)
-	}
-
-	n.mu.Lock()
-	for p := range w.peers {
-		w.detach(p, active)
-	}
-	if w.exports > 0 && !w.exportsFenced {
-		w.hazard = active
-	}
-	delete(n.windows, w.id)
-	w.notices.fail(n, ErrRevoked)
-	n.mu.Unlock()
-
-	w.busy.Wait()
-	w.keys.Lock()
-	w.exposure.close()
-	w.keys.Unlock()
-
-	n.mu.Lock()
-	defer n.unlockLater()
-	r := w.region
-	if r.hazard = max(r.hazard, w.hazard); w.hazard != harmless && !n.unreachable {
-		w.err = opError("revoke", "", errUnstoppable)
-	}
-	r.windows = slices.DeleteFunc(r.windows, func(other *Window) bool { return other == w })
-	close(w.revoked)
 }

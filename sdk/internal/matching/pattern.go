@@ -13,7 +13,7 @@ import "github.com/weft-fabric/weft/sdk/internal/list"
 type Source uint64
 
 const (
-	// AnySource, in a pattern, matches every source that is not private.
+	// AnySource in a pattern matches every source that is not private.
 	AnySource Source = 0
 	// Private is set in a source that only a pattern naming it matches.
 	Private Source = 1 << 63

@@ -62,7 +62,7 @@ const (
 	AckNow Flags = 1 << iota
 	// Heartbeat marks a Signal that was sent only because the link was quiet.
 	Heartbeat
-	// Drained, on Bye, promises that the sender has no RMA in flight.
+	// Drained on a Bye promises that the sender has no RMA in flight.
 	Drained
 )
 

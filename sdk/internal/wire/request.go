@@ -16,7 +16,8 @@ const (
 	Echo Verb = iota + 1
 	// Attach asks for a window's grants. Args: the two halves of its secret.
 	Attach
-	// Revoke asks an attached peer to stop using a window and drain.
+	// Revoke asks an attached peer to stop using a window and drain. Args: 1 if
+	// the reason is that the owner is leaving.
 	Revoke
 	// Notify counts a write that has landed. Args: the value.
 	Notify

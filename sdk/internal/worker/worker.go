@@ -187,6 +187,18 @@ func (w *Worker) openShared() error {
 	return err
 }
 
+// Renew opens a shared endpoint in place of one that was closed. It has a new name.
+func (w *Worker) Renew() error {
+	return sys.KeepSignalHandlers(func() error {
+		e, err := w.newEndpoint(w.info, &w.av.Fid)
+		if err != nil {
+			return err
+		}
+		w.shared = e
+		return w.readName(&e.ep.Fid)
+	})
+}
+
 func (w *Worker) readLimit(option int32, limit *int) {
 	value, size := uint64(0), uint64(8)
 	if sys.Getopt(&w.shared.ep.Fid, sys.FI_OPT_ENDPOINT, option, unsafe.Pointer(&value), &size) == nil && value > 0 {
