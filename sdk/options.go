@@ -29,7 +29,7 @@ func newNodeOptions(options []Option) (nodeOptions, error) {
 }
 
 // WithLogger makes the node log to logger, which also gets libfabric's own
-// log. By default a node is silent.
+// log, at the debug level. By default a node is silent.
 func WithLogger(logger *slog.Logger) Option {
 	return func(o *nodeOptions) { o.logger = logger }
 }

@@ -21,6 +21,7 @@ func (l *link) retire(cause error) {
 	safe := true
 	d.exclusively(func() {
 		if l.endpoint != nil {
+			d.refill = slices.DeleteFunc(d.refill, func(p *post) bool { return p.link == l })
 			l.endpoint.Close()
 			delete(d.endpoints, l.endpoint)
 		}
@@ -37,7 +38,6 @@ func (l *link) retire(cause error) {
 				d.finish(l.flying.Front().Value, cause)
 			}
 		}
-		d.refill = slices.DeleteFunc(d.refill, func(p *post) bool { return p.link == l })
 		for _, p := range l.receives {
 			d.receives.Put(p.buffer)
 			d.freePost(p)

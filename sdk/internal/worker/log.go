@@ -23,15 +23,11 @@ func CaptureLog() {
 	}
 }
 
-// DrainLog passes on what libfabric has logged. Its warnings are mostly of
-// things that the SDK handles, such as a peer that left, so they count as Info.
+// DrainLog passes on what libfabric has logged, all at the debug level: even its
+// warnings are mostly of what the SDK expects, such as a provider that does not fit.
 func DrainLog(ctx context.Context, logger *slog.Logger) {
 	lost := sys.DrainLog(func(r sys.LogRecord) {
-		level := slog.LevelDebug
-		if r.Level == sys.FI_LOG_WARN {
-			level = slog.LevelInfo
-		}
-		logger.Log(ctx, level, "libfabric", "provider", r.Provider, "function", r.Function, "text", strings.TrimSpace(r.Message))
+		logger.DebugContext(ctx, "libfabric", "severity", r.Level, "provider", r.Provider, "function", r.Function, "text", strings.TrimSpace(r.Message))
 	})
 	if lost > 0 {
 		logger.DebugContext(ctx, "libfabric logged faster than it was read", "lost", lost)
