@@ -205,6 +205,10 @@ func (p *Peer) watchControl() {
 		return
 	}
 	p.gone = true
+	if p.aborted {
+		p.end(ErrClosed) // it hung up on this side's goodbye
+		return
+	}
 	p.end(fmt.Errorf("%w: its process died or dropped the connection", ErrPeerLost))
 }
 
