@@ -24,7 +24,7 @@ and --provider, with the defaults filled in. The output is itself a valid file.`
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
-				if g.configFile != "" || args[0] == "" {
+				if g.configFile != "" {
 					return usagef("name one file, as FILE or with --config")
 				}
 				g.configFile = args[0]

@@ -2,10 +2,11 @@ package main
 
 import (
 	"log/slog"
-	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/weft-fabric/weft/config"
 )
@@ -24,12 +25,18 @@ type globals struct {
 func newRootCommand() *cobra.Command {
 	g := new(globals)
 	root := &cobra.Command{
-		Use:           "weft",
-		Short:         "Move files by RMA over libfabric, measure a fabric, and diagnose a host",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		Args:          cobra.ArbitraryArgs,
-		RunE:          needSubcommand,
+		Use:   "weft",
+		Short: "Move files by RMA over libfabric, measure a fabric, and diagnose a host",
+		Example: `  weft demo                                 # a transfer on this host
+  weft recv --listen :7000 copy.bin         # on one host
+  weft send --to 10.0.0.2:7000 model.bin    # on another
+  weft doctor --provider efa-direct         # why does it not work?`,
+		Version:           buildVersion(),
+		PersistentPreRunE: refuseEmptyFlags,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		Args:              cobra.ArbitraryArgs,
+		RunE:              needSubcommand,
 
 		SuggestionsMinimumDistance: 2,
 	}
@@ -43,7 +50,18 @@ func newRootCommand() *cobra.Command {
 	for _, build := range subcommands {
 		root.AddCommand(build(g))
 	}
+	addCompletion(root)
 	return root
+}
+
+// refuseEmptyFlags keeps a script's unset variable from silently turning off a secret or a configuration.
+func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if f.Value.String() == "" {
+			err = usagef("--%s is empty", f.Name)
+		}
+	})
+	return err
 }
 
 // needSubcommand is the RunE of a command that only groups others.
@@ -67,6 +85,8 @@ func operands(names ...string) cobra.PositionalArgs {
 			return usagef("%s is missing", names[len(args)])
 		case len(args) > len(names):
 			return usagef("unexpected argument %q", args[len(names)])
+		case slices.Contains(args, ""):
+			return usagef("%s is empty", names[slices.Index(args, "")])
 		}
 		return nil
 	}
@@ -101,9 +121,7 @@ func (g *globals) load() (config.Config, error) {
 }
 
 // logger writes to standard error: warnings, and more with each --verbose.
-//
-//nolint:unused // The commands that open a node use it.
 func (g *globals) logger() *slog.Logger {
 	level := slog.LevelWarn - slog.Level(g.verbosity)*(slog.LevelWarn-slog.LevelInfo)
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	return slog.New(slog.NewTextHandler(logWriter{interactive()}, &slog.HandlerOptions{Level: level}))
 }

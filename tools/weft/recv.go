@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/weft/internal/files"
+	"github.com/weft-fabric/weft/tools/weft/internal/transfer"
+)
+
+// listeningPrefix starts recv's first line, from which a script learns the port.
+const listeningPrefix = "listening on "
+
+func init() { subcommands = append(subcommands, newRecvCommand) }
+
+func newRecvCommand(g *globals) *cobra.Command {
+	r := &receiving{globals: g}
+	cmd := &cobra.Command{
+		Use:   "recv --listen HOST:PORT OUT",
+		Short: "Receive one file from weft send",
+		Long: `Wait for one "weft send", and store its file as OUT. The exit code is 0 only when
+the CRC agrees and OUT is whole and synced to disk. Until then an older OUT stays
+as it is, and a failure leaves nothing behind. A pipe, a character device or "-"
+(standard output) is written as the bytes arrive.
+
+` + accessHelp,
+		Example: `  weft recv --listen :7000 model.bin
+  weft recv --provider efa-direct --secret-file weft.key --listen :7000 model.bin
+  weft recv --tls-cert me.pem --tls-key me.key --tls-ca ca.pem --listen :7000 model.bin
+  weft recv --listen :7000 - | tar -x`,
+		Args: operands("OUT"),
+		RunE: func(cmd *cobra.Command, args []string) error { return r.receive(cmd, args[0]) },
+	}
+	cmd.Flags().StringVar(&r.listen, "listen", "", "listen on `HOST:PORT`; no HOST means every address, and port 0 any free one")
+	r.access.addListenFlags(cmd)
+	return cmd
+}
+
+// receiving is the receiver's side of one transfer.
+type receiving struct {
+	*globals
+	access access
+	listen string
+}
+
+func (r *receiving) receive(cmd *cobra.Command, path string) error {
+	ctx, log, report := cmd.Context(), r.logger(), cmd.OutOrStdout()
+	if files.IsStdout(path) {
+		report = cmd.ErrOrStderr()
+	}
+	if _, err := portOf("--listen", r.listen); err != nil {
+		return err
+	}
+	options, guarded, err := r.access.listenOptions(log)
+	if err != nil {
+		return err
+	}
+	cfg, err := r.config()
+	if err != nil {
+		return err
+	}
+	output, err := unlessStopped(ctx, func() (files.Output, error) { return files.OpenOutput(path) })
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	node, err := sdk.Open(ctx, cfg, sdk.WithLogger(log))
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	listener, err := node.Listen(r.listen, options...)
+	if err != nil {
+		return err
+	}
+	if addr, ok := listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() && !guarded {
+		log.Warn("whoever reaches this port first can send the file; see --secret-file and --tls-ca")
+	}
+	fmt.Fprintf(report, "%s%s\n", listeningPrefix, listener.Addr())
+
+	offer, err := transfer.Await(ctx, listener, log)
+	if err != nil {
+		return err
+	}
+	log.Info("receiving", "from", offer.Peer, "bytes", offer.Size)
+	bar := startProgressBar(offer.Size)
+	summary, err := offer.Receive(node, output, bar.set)
+	bar.erase()
+	if err != nil {
+		_ = output.Close() // Now, since closing the node can take a while after a fault.
+		return err
+	}
+	fmt.Fprintln(report, "received", outcome(summary, offer.Peer))
+	return nil
+}
