@@ -1,0 +1,20 @@
+# Fuzzing. `go test` runs only the seeds; a failing input is saved under the
+# package's testdata/fuzz, and is a test from then on.
+
+# How long each target runs: a duration, or a count such as 100000x.
+FUZZTIME ?= 5s
+# Narrow a run with, for example: make fuzz PKGS=./sdk/internal/wire FUZZ=Token FUZZTIME=1m
+FUZZ ?= .
+
+.PHONY: fuzz
+
+fuzz: ## Fuzz every parser, for FUZZTIME each
+	@dirs=$$($(GO) list -f '{{.Dir}}' $(PKGS)); \
+	for dir in $$dirs; do \
+		for target in $$(grep -hsoP '^func \KFuzz\w+' "$$dir"/*_test.go | grep -E '$(FUZZ)'); do \
+			echo "$$target"; \
+			$(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s "$$dir"; \
+		done; \
+	done
+
+test-full: fuzz
