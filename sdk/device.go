@@ -83,6 +83,7 @@ type device struct {
 	pins     int // see pin
 	renewing bool
 	inFlight int    // pieces of RMA on links that are up
+	pending  int    // bytes of the pieces on all links, those that are down included
 	orphans  int    // posts on links that are down and cannot be closed
 	bytes    uint64 // moved by RMA
 }
@@ -109,6 +110,7 @@ func (n *Node) openDevice(t *transport, info provider.Device, source worker.Sour
 	if d.maxInFlight == 0 {
 		d.maxInFlight = min(w.TransmitDepth(), defaultInFlight)
 	}
+	d.maxInFlight = min(d.maxInFlight, w.Contexts()/2) // the rest is for receives and packets
 	d.receives = n.memory.NewPool(d.packetSize, 32, w)
 	if d.packetSize < wire.MinPacket {
 		err = fmt.Errorf("its messages hold %d bytes, and Weft needs %d", d.packetSize, wire.MinPacket)

@@ -25,6 +25,8 @@ type link struct {
 	device *device
 	index  int
 	state  linkState
+	// siblings counts the peer's links on this device, this one included.
+	siblings int
 
 	// Set under the progress lock too.
 	route    worker.Route

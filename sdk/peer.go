@@ -64,7 +64,8 @@ type Peer struct {
 	reroutes  list.List[*piece] // that need another link
 	turn      int               // the link that is first among equals
 	proven    bool              // a read from it has ended
-	probeDue  time.Duration
+	probing   bool              // a probe is in flight
+	probeDue  time.Duration     // when probes, however many, have had their time
 
 	requests     []request
 	freeRequests []wire.RequestID
@@ -105,6 +106,11 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 	for i, d := range spec.devices {
 		l := &link{peer: p, device: d, index: i, heardAt: n.clock, sentAt: n.clock, landedAt: n.clock}
 		l.ready.Value = l
+		for _, other := range spec.devices {
+			if other == d {
+				l.siblings++
+			}
+		}
 		d.links++
 		p.links, p.devices = append(p.links, l), p.devices|d.bit
 		p.packetSize, p.pieceSize = min(p.packetSize, d.packetSize), min(p.pieceSize, d.worker.MaxTransfer())

@@ -83,7 +83,7 @@ func (pc *piece) send(l *link) {
 	}
 	pc.post.piece = pc
 	l.waiting.PushBack(&pc.post.place)
-	l.pieces, l.bytes = l.pieces+1, l.bytes+len(pc.local)
+	l.pieces, l.bytes, d.pending = l.pieces+1, l.bytes+len(pc.local), d.pending+len(pc.local)
 	if d.inFlight++; d.inFlight == 1 {
 		d.expects.Store(true)
 	}
@@ -110,7 +110,7 @@ func (pc *piece) describe(c *worker.Command, p *post) {
 	case pieceWrite:
 		c.Write(l.route, local, remote, p.context)
 	case pieceReadBack:
-		remote.Addr += uint64(len(pc.local) - 1)
+		remote.Addr += uint64(max(len(pc.local)-1, 0))
 		c.Read(l.route, pc.scrap.Local(w, 1), remote, p.context)
 	case pieceAtomic:
 		c.Atomic(l.route, local, pc.scrap.Data, remote, pc.atomic, p.context)
@@ -122,7 +122,7 @@ func (pc *piece) landed(l *link, started bool, err error) {
 	o, d := pc.op, l.device
 	p := o.peer
 	pc.post = nil
-	l.pieces, l.bytes = l.pieces-1, l.bytes-len(pc.local)
+	l.pieces, l.bytes, d.pending = l.pieces-1, l.bytes-len(pc.local), d.pending-len(pc.local)
 	if l.state != linkDown {
 		if d.inFlight--; d.inFlight == 0 {
 			d.expects.Store(false)
@@ -132,7 +132,10 @@ func (pc *piece) landed(l *link, started bool, err error) {
 		l.landedAt = d.node.clock
 	}
 	if pc.kind == pieceProbe || pc.kind == pieceRead && err == nil {
-		p.proven, p.probeDue = p.proven || err == nil, 0
+		// The device may give up sooner than liveness_probe does; the next probe gets only the rest.
+		if p.proven, p.probing = p.proven || err == nil, false; p.proven || o.ended || p.isForeign {
+			p.probeDue = 0
+		}
 	}
 	switch {
 	case pc.orphan || o.ended || o.doubt != nil:
@@ -146,6 +149,9 @@ func (pc *piece) landed(l *link, started bool, err error) {
 			pc.fail(errors.New("its link went down"))
 		}
 	default:
+		if pc.kind == pieceWrite && d.traits.LateWrites {
+			o.remote.unquiesced |= 1 << l.index
+		}
 		d.bytes += uint64(len(pc.local))
 		pc.arrived()
 	}
@@ -234,7 +240,7 @@ func (pc *piece) orphaned(cause error) {
 	switch {
 	case o.ended:
 	case pc.kind == pieceProbe:
-		p.probeDue = 0
+		p.probing, p.probeDue = false, 0
 	case pc.kind == pieceRead && pc.stage != nil && pc.repeatable(true):
 		// A late original lands in its own staging buffer, where it does no harm.
 		again := o.newPiece(pieceRead)

@@ -25,6 +25,8 @@ type Remote struct {
 	revoked error          // why it takes no new operations
 	owed    bool           // the answer to the owner's request, which is
 	revoke  wire.RequestID
+	// unquiesced has the links that carried a write which was not read back.
+	unquiesced linkSet
 }
 
 // Attach opens the window that a token stands for. It takes one round trip, in

@@ -14,9 +14,11 @@ const (
 	stagedPiece = 256 << 10
 	// minStripe is the least that is worth a device of its own.
 	minStripe = 64 << 10
-	// maxLinkBytes bounds what one link has in flight. On EFA, about 60 MiB of
-	// reads from a dead peer stall the whole device.
+	// maxLinkBytes bounds what one peer has in flight on a device.
 	maxLinkBytes = 16 << 20
+	// maxHeldBytes bounds the same for all peers of an EFA device, lost ones
+	// included: about 60 MiB of reads from dead peers stall it for minutes.
+	maxHeldBytes = 44 << 20
 	// maxLinkStaged bounds a link's staged pieces, which go cold if they wait.
 	maxLinkStaged = 8
 	// probedRead is the size from which a read waits for liveness_probe.
@@ -30,12 +32,27 @@ const (
 // startTransfer moves o.total bytes to or from the memory that grants open. It
 // needs Node.mu, as does all in this file.
 func (o *op) startTransfer(grants []wire.Grant) {
-	if o.grants = grants; o.total == 0 {
-		o.transferred()
-		return
+	p := o.peer
+	o.grants = grants
+	o.live++
+	if o.extras.notify {
+		o.quiesceEarlier()
 	}
-	o.peer.transfers.PushBack(&o.turn)
-	o.peer.pump()
+	if o.total > 0 && !o.ended && o.doubt == nil {
+		p.transfers.PushBack(&o.turn)
+	}
+	o.holdEnded()
+	p.pump()
+}
+
+// quiesceEarlier reads a byte over each link on which earlier writes may lag,
+// so that the op's notification overtakes none that had returned.
+func (o *op) quiesceEarlier() {
+	for _, l := range o.peer.links {
+		if o.remote.unquiesced&(1<<l.index) != 0 && l.state == linkUp && o.doubt == nil {
+			o.newPiece(pieceReadBack).send(l)
+		}
+	}
 }
 
 // pump issues pieces for as long as a link has room. Operations take turns, so
@@ -67,7 +84,11 @@ func (p *Peer) pump() {
 // and always one piece, so that stuck peers never keep a healthy one waiting.
 func (l *link) hasRoom() bool {
 	d := l.device
-	return l.pieces == 0 || l.pieces < d.maxInFlight-d.inFlight && l.bytes < maxLinkBytes
+	room := maxLinkBytes
+	if d.traits.Probes {
+		room = min(room, maxHeldBytes-d.pending)
+	}
+	return l.pieces == 0 || l.pieces < d.maxInFlight-d.inFlight && l.bytes*l.siblings < room
 }
 
 // issue sends the next piece of the op whose turn it is, unless it must wait.
@@ -79,12 +100,14 @@ func (o *op) issue(l *link) bool {
 		return true
 	}
 	if probe := time.Duration(o.node.cfg.LivenessProbe); probe > 0 && !p.proven && o.kind != OpWrite && o.total >= probedRead && l.device.traits.Probes {
-		if p.probeDue == 0 {
-			p.probeDue = o.node.clock + probe + maxTick
-			o.newPiece(pieceProbe).send(l)
-			return true
+		if p.probing {
+			return false
 		}
-		return false
+		if p.probing = true; p.probeDue == 0 {
+			p.probeDue = o.node.clock + probe + maxTick
+		}
+		o.newPiece(pieceProbe).send(l)
+		return true
 	}
 
 	pc := o.cut()

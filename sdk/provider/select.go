@@ -201,7 +201,11 @@ func oneAddressEach(devices []Device) (kept []Device) {
 func (s *Selection) checkInterfaces(interfaces []string) error {
 	var known []string
 	for _, c := range s.Choices {
-		for _, d := range c.Devices {
+		devices := c.Devices
+		if len(interfaces) > 0 { // the error lists those that were not chosen too
+			devices, _ = Discover(c.Provider, c.Endpoint)
+		}
+		for _, d := range devices {
 			known = append(known, d.names()...)
 		}
 	}

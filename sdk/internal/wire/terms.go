@@ -25,13 +25,16 @@ type Transport struct {
 	Scope string `json:"scope,omitempty"`
 }
 
-// String quotes the fields, which may come from a stranger.
+// String quotes the fields unless they are plain text, since they may come from a stranger.
 func (t Transport) String() string {
 	name := t.Provider + "/" + t.Endpoint
 	if t.Scope != "" {
 		name += " (" + t.Scope + ")"
 	}
-	return fmt.Sprintf("%.120q", name)
+	if quoted := fmt.Sprintf("%.200q", name); quoted != `"`+name+`"` {
+		return quoted
+	}
+	return name
 }
 
 // Party is what one side of a connection tells the other about itself.

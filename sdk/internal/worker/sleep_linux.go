@@ -2,6 +2,7 @@ package worker
 
 import (
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -17,12 +18,13 @@ import (
 // wake a thread for every packet while others poll. They sit in an epoll set of
 // our own, armed only for one event at a time.
 type sleeper struct {
-	wakes    bool
+	wakes    atomic.Bool
 	waitable []*sys.Fid
 
 	set         int
 	file        *os.File
 	raw         syscall.RawConn
+	watching    sync.Mutex // guards watched
 	watched     []int
 	doorbell    int
 	events      [4]unix.EpollEvent
@@ -54,8 +56,21 @@ func (s *sleeper) close() {
 }
 
 func (s *sleeper) watch(fd int) error {
+	s.watching.Lock()
+	defer s.watching.Unlock()
 	s.watched = append(s.watched, fd)
 	return unix.EpollCtl(s.set, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
+}
+
+// unwatch forgets the provider's objects and descriptors.
+func (s *sleeper) unwatch() {
+	s.watching.Lock()
+	defer s.watching.Unlock()
+	for _, fd := range s.watched {
+		_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_DEL, fd, nil)
+	}
+	s.wakes.Store(false)
+	s.watched, s.waitable = nil, nil
 }
 
 func (s *sleeper) watchDoorbell(fd int) error {
@@ -64,7 +79,7 @@ func (s *sleeper) watchDoorbell(fd int) error {
 }
 
 // Wakes reports whether Wait can be relied on to return when there is work.
-func (s *sleeper) Wakes() bool { return s.wakes }
+func (s *sleeper) Wakes() bool { return s.wakes.Load() }
 
 // Rest forgets earlier interruptions. Call it before looking for reasons to stay awake.
 // Rest, Sleep and Wait belong to one goroutine, and need no lock.
@@ -85,10 +100,12 @@ func (s *sleeper) Sleep(limit time.Duration) bool {
 
 // Wait is Sleep until the provider has work. Call CanSleep first.
 func (s *sleeper) Wait(limit time.Duration) bool {
+	s.watching.Lock()
 	for _, fd := range s.watched {
 		s.events[0] = unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT}
 		_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_MOD, fd, &s.events[0]) // if not, limit ends the wait
 	}
+	s.watching.Unlock()
 	signalled := s.Sleep(limit)
 	var ring [1]byte
 	for i := 0; signalled && s.doorbell >= 0 && i < 1024; i++ {

@@ -4,6 +4,7 @@ package worker
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/wire"
@@ -14,11 +15,12 @@ import (
 // stand-ins only let the package compile.
 
 type sleeper struct {
-	wakes    bool
+	wakes    atomic.Bool
 	waitable []*sys.Fid
 }
 
 func (*sleeper) open() error              { return errors.ErrUnsupported }
+func (*sleeper) unwatch()                 {}
 func (*sleeper) close()                   {}
 func (*sleeper) watch(int) error          { return errors.ErrUnsupported }
 func (*sleeper) watchDoorbell(int) error  { return errors.ErrUnsupported }

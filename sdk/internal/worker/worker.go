@@ -3,6 +3,7 @@ package worker
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -127,7 +128,7 @@ func (w *Worker) openQueue() error {
 		attr.Size = 4 * MaxBatch // tcp keeps what overflows, and a short ring stays in the cache
 	}
 	if !w.traits.Doorbell && sys.CqOpen(w.domain, &attr, &w.cq, nil) == nil {
-		w.wakes = w.watchObject(&w.cq.Fid) == nil
+		w.wakes.Store(w.watchObject(&w.cq.Fid) == nil)
 		return nil
 	}
 	attr.WaitObj = sys.FI_WAIT_NONE
@@ -189,6 +190,9 @@ func (w *Worker) openShared() error {
 
 // Renew opens a shared endpoint in place of one that was closed. It has a new name.
 func (w *Worker) Renew() error {
+	if err := w.renewQueue(); err != nil {
+		return err
+	}
 	return sys.KeepSignalHandlers(func() error {
 		e, err := w.newEndpoint(w.info, &w.av.Fid)
 		if err != nil {
@@ -197,6 +201,22 @@ func (w *Worker) Renew() error {
 		w.shared = e
 		return w.readName(&e.ep.Fid)
 	})
+}
+
+// renewQueue replaces a drained completion queue under ofi_rxm, which leaves a
+// closed endpoint's objects in the queue's wait set, for fi_trywait to crash on.
+func (w *Worker) renewQueue() error {
+	if !strings.Contains(w.limits.Stack, "ofi_rxm") {
+		return nil
+	}
+	old := w.cq
+	w.unwatch()
+	if err := w.openQueue(); err != nil {
+		w.cq = old
+		return fmt.Errorf("fi_cq_open: %w", err)
+	}
+	_ = sys.Close(&old.Fid) // at worst it stays open, unused
+	return nil
 }
 
 func (w *Worker) readLimit(option int32, limit *int) {
@@ -297,7 +317,7 @@ func (w *Worker) Handles() (*sys.Info, *sys.FidFabric, *sys.FidDomain) {
 // CanSleep reports whether the provider has nothing for the caller, and will
 // wake Wait when it has.
 func (w *Worker) CanSleep() bool {
-	if !w.wakes {
+	if !w.wakes.Load() {
 		return true
 	}
 	// One at a time: verbs and efa take only objects of one kind in a call.
