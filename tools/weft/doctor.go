@@ -54,6 +54,9 @@ The exit code is 0 if the configuration works here, even by a fallback.`,
 			} else {
 				d.examine(cmd.Context())
 			}
+			if ctx := cmd.Context(); ctx.Err() != nil {
+				return context.Cause(ctx) // The checks were cut short, so there is no verdict.
+			}
 			return d.Conclude()
 		},
 	}

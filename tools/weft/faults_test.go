@@ -47,12 +47,12 @@ type midTransfer struct {
 
 func startMidTransfer(t *testing.T, env []string) *midTransfer {
 	t.Helper()
-	m := &midTransfer{out: fileWith(t, older), sent: randomBytes(2 << 20)}
+	m := &midTransfer{out: fileWith(t, older), sent: randomBytes(pastTheRing)}
 	var in string
 	in, m.input = newPipe(t)
 	m.recv, m.address = startRecv(t, env, m.out)
 	m.send = startWeft(t, env, "send", "--to", m.address, in)
-	// A pipe gives up 64 KiB a read, so this is several turns of the ring.
+	// This is more than the pipe and the ring hold, so the receiver has written some.
 	_, err := m.input.Write(m.sent)
 	require.NoError(t, err)
 	return m
@@ -121,7 +121,7 @@ func TestAFileThatShrinksMidwayFailsBothSides(t *testing.T) {
 	in := fileWith(t, randomBytes(pastTheRing))
 	recv, address := startRecv(t, nil, out)
 	send := startWeft(t, nil, "send", "--to", address, in)
-	// The unread pipe holds the sender back within one turn of the ring.
+	// The unread pipe holds the sender back before the end of the file.
 	_, err := output.Read(make([]byte, 1))
 	require.NoError(t, err)
 	require.NoError(t, os.Truncate(in, 6<<20))

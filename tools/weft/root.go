@@ -120,8 +120,14 @@ func (g *globals) load() (config.Config, error) {
 	return config.Load(g.configFile)
 }
 
-// logger writes to standard error: warnings, and more with each --verbose.
+// logger writes to standard error: warnings, and with --verbose more, and the time.
 func (g *globals) logger() *slog.Logger {
 	level := slog.LevelWarn - slog.Level(g.verbosity)*(slog.LevelWarn-slog.LevelInfo)
-	return slog.New(slog.NewTextHandler(logWriter{interactive()}, &slog.HandlerOptions{Level: level}))
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(groups []string, a slog.Attr) slog.Attr {
+		if g.verbosity == 0 && len(groups) == 0 && a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}}
+	return slog.New(slog.NewTextHandler(logWriter{interactive()}, options))
 }

@@ -85,6 +85,7 @@ func TestHelpVersionAndCompletionNeedNoLibrary(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
 		"--help":                      "Examples:",
+		"info -h":                     "  --json   ", // Not "--json[=true|false]", as pflag 1.1 has it.
 		"help recv":                   "--secret-file FILE",
 		"--version":                   "weft version ",
 		"completion bash":             "__start_weft",

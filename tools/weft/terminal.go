@@ -25,6 +25,8 @@ type progressBar struct{ bar *pb.ProgressBar }
 const (
 	fileBar   = `{{percent . "%3.0f%%"}} {{bar . "[" "=" ">" " " "]"}} {{counters .}}  {{speed . "%s/s" ""}}  {{with string . "note"}}{{.}}{{else}}{{rtime . "%s left" "%s" ""}}{{end}}`
 	streamBar = `{{counters .}}  {{speed . "%s/s" ""}}  {{etime .}}`
+
+	maxBarWidth = 100
 )
 
 func startProgressBar(size int64) progressBar {
@@ -36,6 +38,10 @@ func startProgressBar(size int64) progressBar {
 		layout = streamBar
 	}
 	bar := pb.New64(max(size, 0)).SetTemplateString(layout).SetWriter(os.Stderr).Set(pb.Bytes, true).Set(pb.CleanOnFinish, true)
+	// The echo of Ctrl-C must not wrap the line, or the bar could not be erased.
+	if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > len(" ^C") {
+		bar.SetMaxWidth(min(width-len(" ^C"), maxBarWidth))
+	}
 	return progressBar{bar.Start().Write()}
 }
 

@@ -52,7 +52,10 @@ func OpenOutput(path string) (Output, error) {
 // stream is an output whose bytes cannot be taken back.
 type stream struct{ *os.File }
 
-func (stream) Begin(transfer.Header) error { return nil }
+func (s stream) Begin(transfer.Header) error {
+	widenPipe(s.File)
+	return nil
+}
 
 // Commit syncs standard output that was redirected to a file.
 func (s stream) Commit(context.Context) error {

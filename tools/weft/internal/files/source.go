@@ -48,6 +48,7 @@ func (s *Source) Begin() (transfer.Header, error) {
 		return transfer.Header{}, err
 	}
 	if !info.Mode().IsRegular() {
+		widenPipe(s.file)
 		return transfer.Header{Size: transfer.UnknownSize, Mode: 0o666}, nil
 	}
 	// Standard input may be a file that has been read in part.

@@ -18,4 +18,6 @@ func reserve(*os.File, int64) error { return nil }
 
 func startWriteback(*os.File, int64, int64) {}
 
+func widenPipe(*os.File) {}
+
 func syncAll() { _ = unix.Sync() }
