@@ -108,3 +108,9 @@ func (a Address) GoString() string { return a.String() }
 func (a Address) LogValue() slog.Value { return slog.StringValue(a.String()) }
 
 func nodeName(id wire.Incarnation) string { return fmt.Sprintf("node-%016x", uint64(id)) }
+
+// String names the node as its peers' logs do, and leaves out its address's secret.
+func (n *Node) String() string { return nodeName(n.incarnation) }
+
+// GoString keeps the secret out of %#v.
+func (n *Node) GoString() string { return n.String() }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
+	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/handshake"
@@ -83,7 +86,9 @@ func (n *Node) converse(ctx context.Context, conn net.Conn, side func() (*Peer, 
 
 func (n *Node) call(conn net.Conn, address string, o connOptions) (*Peer, error) {
 	if secure, ok := conn.(*tls.Conn); ok {
-		if err := secure.Handshake(); err != nil {
+		if err := secure.Handshake(); errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+			return nil, fmt.Errorf("the listener hung up on the TLS handshake; does it use TLS too? %w", err)
+		} else if err != nil {
 			return nil, err
 		}
 	}

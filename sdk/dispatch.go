@@ -108,7 +108,7 @@ func (p *Peer) receiveFrame(f *wire.Frame) error {
 	case wire.Release:
 		return p.receiveRelease(wire.MessageID(f.Word), f.Flags&wire.Dropped == 0)
 	case wire.Withdraw:
-		p.receiveWithdrawal(wire.MessageID(f.Word))
+		p.receiveWithdrawal(wire.MessageID(f.Word), f.Flags&wire.Dropped != 0)
 	case wire.Want, wire.Unwant, wire.Spent:
 		return p.receiveWant(f)
 	case wire.UnwantAll:

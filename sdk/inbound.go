@@ -61,6 +61,10 @@ func (p *Peer) receiveMessage(f *wire.Frame) error {
 	if err := p.inbox.Arrive(len(payload), f.Flags&wire.Passed != 0); err != nil {
 		return err
 	}
+	if p.aborted { // a large message before it may have been dropped
+		p.free(len(payload))
+		return nil
+	}
 	if r := p.node.posted.Find(p.source, matching.Tag(f.Word)); r != nil {
 		p.node.unpost(r.Value)
 		r.Value.takeSmall(p, Tag(f.Word), payload)
@@ -303,9 +307,32 @@ func (m *inbound) release() {
 	}
 }
 
-func (p *Peer) receiveWithdrawal(id wire.MessageID) {
-	if m := p.announced[id]; m != nil {
+// receiveWithdrawal follows a send that failed or, if leaving, a sender that closes.
+func (p *Peer) receiveWithdrawal(id wire.MessageID, leaving bool) {
+	if m := p.announced[id]; m != nil && leaving && !m.withdrawn {
+		p.withdrawAll()
+	} else if m != nil {
 		m.withdraw()
+	}
+}
+
+// withdrawAll gives up the large messages that are still at the sender, and with
+// them all that came later on their tags: what is received must have no hole.
+func (p *Peer) withdrawAll() {
+	var holes map[matching.Tag]uint64
+	for _, m := range p.announced {
+		if first, ok := holes[m.entry.Tag]; !m.finished && !m.withdrawn && (!ok || m.entry.Order < first) {
+			if holes == nil {
+				holes = make(map[matching.Tag]uint64)
+			}
+			holes[m.entry.Tag] = m.entry.Order
+		}
+		m.withdraw()
+	}
+	for _, m := range p.held.Values() {
+		if first, ok := holes[m.entry.Tag]; ok && m.entry.Order > first {
+			m.drop()
+		}
 	}
 }
 

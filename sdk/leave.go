@@ -80,9 +80,7 @@ func (p *Peer) beginLeaving() {
 func (p *Peer) abort() {
 	p.beginLeaving()
 	p.aborted = true
-	for _, m := range p.announced {
-		m.withdraw()
-	}
+	p.withdrawAll()
 	p.endOps(ErrClosed)
 }
 
@@ -96,7 +94,7 @@ func (p *Peer) recall() bool {
 		w.recall(p, true)
 	}
 	for id := range p.parcels {
-		p.frame(wire.Withdraw, 0, uint64(id), nil)
+		p.frame(wire.Withdraw, wire.Dropped, uint64(id), nil)
 	}
 	return true
 }
@@ -266,9 +264,7 @@ func (p *Peer) end(err error) {
 		}
 	}
 
-	for _, m := range p.announced {
-		m.withdraw()
-	}
+	p.withdrawAll()
 	p.endOps(err)
 	for pkt, ok := p.unsent.Pop(); ok; pkt, ok = p.unsent.Pop() {
 		n.releasePacket(pkt)

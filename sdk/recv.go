@@ -29,7 +29,8 @@ func (m Message) Release() {
 // If it is longer than buf, Recv returns it with a [*TruncatedError].
 //
 // A receive that fails in any other way takes no message, though it may have
-// changed buf. Small messages that arrived before the peer was lost can still be received.
+// changed buf. Small messages that arrived before the peer was lost can still be
+// received, up to the first large one with their tag, which is lost with it.
 func (p *Peer) Recv(ctx context.Context, tag Tag, buf []byte, options ...RecvOption) (Message, error) {
 	return p.node.recv(ctx, p, tag, Bytes(buf), false, options)
 }

@@ -74,6 +74,14 @@ func (p *Peer) attachedTo(r *request, reply *wire.Reply) (*Remote, error) {
 	return p.remotes[r.window], nil
 }
 
+// String describes the window, and leaves out its secret and keys.
+func (r *Remote) String() string {
+	return fmt.Sprintf("window %d of %v (%d bytes, %v)", r.id, r.peer, r.Len(), r.Rights())
+}
+
+// GoString keeps the secret out of %#v.
+func (r *Remote) GoString() string { return r.String() }
+
 // Peer returns the window's owner.
 func (r *Remote) Peer() *Peer { return r.peer }
 

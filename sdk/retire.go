@@ -33,6 +33,8 @@ func (l *link) retire(cause error) {
 		safe = l.address == nil || l.renews || vanished || d.traits.Hardware
 		// shm ends operations in order, so one that was answered may yet end, and
 		// store its bytes, if it waits behind another peer's.
+		// It also keeps them queued, and would crash on them without their address.
+		queued := vanished && l.flying.Len() > 0
 		if l.endpoint != nil || vanished && d.inFlight == 0 {
 			for l.flying.Len() > 0 {
 				d.finish(l.flying.Front().Value, cause)
@@ -43,7 +45,7 @@ func (l *link) retire(cause error) {
 			d.freePost(p)
 		}
 		l.receives = nil
-		if l.address != nil {
+		if l.address != nil && !queued {
 			d.parting = append(d.parting, parting{l, l.address, n.clock})
 		}
 	})

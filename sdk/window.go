@@ -124,6 +124,12 @@ func (w *Window) Token() Token {
 	}}
 }
 
+// String describes the window, and leaves out its secret and keys.
+func (w *Window) String() string { return w.Token().String() }
+
+// GoString keeps the secret out of %#v.
+func (w *Window) GoString() string { return w.String() }
+
 // Bytes returns the window's memory.
 func (w *Window) Bytes() []byte { return w.data }
 

@@ -41,7 +41,8 @@ const (
 	More FrameFlags = 1 << iota
 	// Passed marks a message that a Want let past the credit limit.
 	Passed
-	// Dropped marks the Release of a message that was not received.
+	// Dropped marks the Release of a message that was not received, and the
+	// Withdraw of a sender that is leaving.
 	Dropped
 )
 
