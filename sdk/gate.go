@@ -77,3 +77,32 @@ func (n *Node) reviewGated() {
 func (o *op) lost() bool {
 	return o.settled && (o.node.closed || o.node.clock-o.orphanedAt >= orphanGrace)
 }
+
+var errHaunted = fmt.Errorf("%w: a write on a link that went down may yet store into these bytes of the window; "+
+	`dialled peers on endpoint = "msg" have no such limit`, ErrQuarantined)
+
+// haunt notes a write that was in flight when a link on tcp's shared endpoint went
+// down. The kernel delivers its bytes when the route comes back, even from a
+// closed socket, and the owner cannot close its end.
+func (pc *piece) haunt(l *link) {
+	if d := l.device; pc.kind == pieceWrite && !pc.orphan && l.state == linkDown && d.shared && d.traits.OnDemand {
+		r := pc.op.remote
+		r.haunted = append(r.haunted, Page{Remote: pc.offset, Len: len(pc.local)})
+	}
+}
+
+// haunted reports whether a write could be overwritten after it has returned.
+func (o *op) haunted() bool {
+	pages := o.pages
+	if !o.paged {
+		pages = []Page{{Remote: o.offset, Len: o.total}}
+	}
+	for _, old := range o.remote.haunted {
+		for _, page := range pages {
+			if max(old.Remote, page.Remote) < min(old.Remote+int64(old.Len), page.Remote+int64(page.Len)) {
+				return true
+			}
+		}
+	}
+	return false
+}

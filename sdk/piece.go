@@ -121,6 +121,9 @@ func (pc *piece) describe(c *worker.Command, p *post) {
 func (pc *piece) landed(l *link, started bool, err error) {
 	o, d := pc.op, l.device
 	p := o.peer
+	if started && err != nil {
+		pc.haunt(l)
+	}
 	pc.post = nil
 	l.pieces, l.bytes, d.pending = l.pieces-1, l.bytes-len(pc.local), d.pending-len(pc.local)
 	if l.state != linkDown {
@@ -234,6 +237,7 @@ func (o *op) suspect(err error) {
 // cannot be closed. The provider may end it much later, or never.
 func (pc *piece) orphaned(cause error) {
 	o, p := pc.op, pc.op.peer
+	pc.haunt(pc.post.link)
 	pc.orphan = true
 	o.orphans++
 	o.orphanedAt, o.posted = o.node.clock, true

@@ -27,6 +27,8 @@ type Remote struct {
 	revoke  wire.RequestID
 	// unquiesced has the links that carried a write which was not read back.
 	unquiesced linkSet
+	// haunted has the stretches that a write on a dead link may yet store into.
+	haunted []Page
 }
 
 // Attach opens the window that a token stands for. It takes one round trip, in

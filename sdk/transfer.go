@@ -33,6 +33,10 @@ const (
 // needs Node.mu, as does all in this file.
 func (o *op) startTransfer(grants []wire.Grant) {
 	p := o.peer
+	if o.kind == OpWrite && len(o.remote.haunted) > 0 && o.haunted() {
+		o.end(errHaunted)
+		return
+	}
 	o.grants = grants
 	o.live++
 	if o.extras.notify {
