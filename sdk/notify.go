@@ -15,10 +15,11 @@ const maxNotices = 1 << 20
 
 // Wait returns once count writes that carry notice have landed in the window,
 // from any peers and in any order, and takes that many off the tally. Writes
-// that landed before the call count. If it fails, it takes none.
+// that landed before the call count. If it fails, it takes none. With a context
+// that has ended, it still succeeds if they are all there.
 //
 // The window does not know who will write, so a lost peer does not end the
-// wait: bound ctx, or cancel it on [Peer.Done].
+// wait: bound ctx, or derive it with [Peer.Context].
 func (w *Window) Wait(ctx context.Context, notice Notice, count int) error {
 	if count < 0 {
 		return opError("wait", "", invalid("the count is negative"))

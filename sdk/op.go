@@ -79,7 +79,7 @@ type Tag uint64
 type RecvOption struct{ ignored Tag }
 
 // Mask makes a receive compare only the bits of the tag that are set in mask.
-// Mask(0) matches every tag.
+// Mask(0) matches every tag. Of one sender's messages it takes the oldest that matches.
 func Mask(mask Tag) RecvOption { return RecvOption{^mask} }
 
 func (o *Op) pattern() matching.Pattern {

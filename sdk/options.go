@@ -29,14 +29,15 @@ func newNodeOptions(options []Option) (nodeOptions, error) {
 }
 
 // WithLogger makes the node log to logger, which also gets libfabric's own
-// log, at the debug level. By default a node is silent.
+// log if it takes the debug level when the node opens. By default, or with nil, a node is silent.
 func WithLogger(logger *slog.Logger) Option {
 	return func(o *nodeOptions) { o.logger = logger }
 }
 
 // WithCredit bounds what the node holds for each peer in messages that no
-// receive has matched; beyond that, the peer's Send waits. The default is 8192
-// messages and 8 MiB. The ranges are 1 to 1,048,576 messages and 256 KiB to 1 GiB.
+// receive has matched; beyond that, the peer's Send waits, unless a waiting
+// receive matches its message. The default is 8192 messages and 8 MiB.
+// The ranges are 1 to 1,048,576 messages and 256 KiB to 1 GiB.
 func WithCredit(messages, bytes int) Option {
 	return func(o *nodeOptions) {
 		if messages < 1 || messages > credit.MaxMessages || bytes < credit.MinBytes || bytes > credit.MaxBytes {
@@ -60,8 +61,15 @@ func WithPooledLimit(bytes int) Option {
 
 // WithObserver has observe called once for each operation that ends, on the
 // goroutine that gets its result. It must be quick and safe for concurrent use.
+// Several observers are called in turn.
 func WithObserver(observe func(Observation)) Option {
-	return func(o *nodeOptions) { o.observer = observe }
+	return func(o *nodeOptions) {
+		if earlier := o.observer; earlier == nil {
+			o.observer = observe
+		} else if observe != nil {
+			o.observer = func(seen Observation) { earlier(seen); observe(seen) }
+		}
+	}
 }
 
 // ConnOption changes how [Node.Listen] and [Node.Dial] connect.

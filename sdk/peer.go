@@ -227,6 +227,20 @@ func (p *Peer) TLS() *tls.ConnectionState {
 // Done is closed when the peer is lost or closed.
 func (p *Peer) Done() <-chan struct{} { return p.done }
 
+// Context returns a context that ends with parent, or when the peer does, with
+// the peer's error as its [context.Cause]. Call cancel when done with it.
+func (p *Peer) Context(parent context.Context) (ctx context.Context, cancel context.CancelFunc) {
+	ctx, end := context.WithCancelCause(parent)
+	go func() {
+		select {
+		case <-p.done:
+			end(p.Err())
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { end(nil) }
+}
+
 // Err returns nil until Done is closed, and then [ErrClosed] or an error that
 // is [ErrPeerLost] and says why.
 func (p *Peer) Err() error {

@@ -13,9 +13,9 @@ import (
 // end in. Operations submitted together are posted together, and small messages
 // to one peer share packets.
 type Queue struct {
-	node   *Node
-	depth  int
-	hook   func([]Completion)
+	node  *Node
+	depth int
+	queueOptions
 	hooked sync.WaitGroup
 
 	// Under Node.mu.
@@ -35,18 +35,22 @@ type watch struct {
 }
 
 // QueueOption changes how [Node.NewQueue] makes a queue.
-type QueueOption func(*Queue)
+type QueueOption func(*queueOptions)
+
+type queueOptions struct{ hook func([]Completion) }
 
 // WithHook has completions passed to hook, in place of [Queue.Wait]. It is
 // called with batches, on one goroutine and with no lock held; it may submit, but
 // must not close the queue or keep the slice.
-func WithHook(hook func([]Completion)) QueueOption { return func(q *Queue) { q.hook = hook } }
+func WithHook(hook func([]Completion)) QueueOption {
+	return func(o *queueOptions) { o.hook = hook }
+}
 
 // NewQueue returns a queue that has up to depth operations under way, and at least one.
 func (n *Node) NewQueue(depth int, options ...QueueOption) *Queue {
 	q := &Queue{node: n, depth: max(depth, 1)}
 	for _, apply := range options {
-		apply(q)
+		apply(&q.queueOptions)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -197,7 +201,7 @@ func (q *Queue) sleep(ctx context.Context) bool {
 
 // Wait waits for at least one completion, stores as many as fit in completions,
 // and returns their number. Once the queue is closed and all are taken, it
-// returns [ErrClosed].
+// returns [ErrClosed]. With a context that has ended, it takes what is there already.
 func (q *Queue) Wait(ctx context.Context, completions []Completion) (int, error) {
 	if q.hook != nil || len(completions) == 0 {
 		return 0, opError("wait", "", invalid("Wait needs room for a completion, and a queue with no hook"))

@@ -58,7 +58,8 @@ func (n *Node) Register(data []byte) (*Region, error) {
 // open for reading and writing. Peers can make their writes to it durable with
 // [Remote.Flush]. A shorter file is extended with zeros, and its blocks are
 // reserved now, so that a full disk shows here. The file holds the bytes and
-// nothing else. The caller may close it, but nobody may truncate it.
+// nothing else. The caller may close it, but nobody may truncate it. If it is
+// new, sync its folder too, or a crash can lose its name.
 func (n *Node) MapFile(file *os.File, size int) (*Region, error) {
 	return n.newRegion("map file", func() (*memory.Claim, error) {
 		if size <= 0 || file == nil {

@@ -14,6 +14,8 @@ import (
 // or closed first, and Shutdown waits for it. An error means that it was not sent.
 // Send waits while the peer holds as many unreceived messages as its credit allows.
 //
+// A small message, which means at least up to 16 KiB on every provider, travels at
+// once. A large one stays here until a receive matches, so Shutdown waits for that.
 // The payload is copied, a large one whole. To send without a copy, use [Peer.SendSpan].
 func (p *Peer) Send(ctx context.Context, tag Tag, payload []byte) error {
 	n := p.node

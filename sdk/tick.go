@@ -3,6 +3,7 @@ package sdk
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"time"
 
@@ -134,7 +135,7 @@ func (l *link) silent(cause error) {
 }
 
 func (n *Node) drainLibraryLog() {
-	if logger := n.options.logger; logger != nil {
-		worker.DrainLog(context.Background(), logger)
+	if n.log.Enabled(context.Background(), slog.LevelDebug) {
+		worker.DrainLog(context.Background(), n.log)
 	}
 }

@@ -1,8 +1,10 @@
 package sdk
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"slices"
@@ -29,7 +31,7 @@ func (t *transport) wire() wire.Transport {
 // selectTransports finds what the configuration allows here, and opens the
 // first choice so that its faults show now, not at the first connection.
 func (n *Node) selectTransports() error {
-	if n.options.logger != nil {
+	if n.log.Enabled(context.Background(), slog.LevelDebug) {
 		worker.CaptureLog()
 	}
 	selection, err := provider.Select(n.cfg)
