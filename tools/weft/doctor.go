@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// trialSize goes round the transfer's ring twice.
+	// trialSize goes round the transfer's ring a few times.
 	trialSize    = 8 << 20
 	trialTimeout = time.Minute
 )

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"strconv"
 	"testing"
@@ -22,7 +23,7 @@ func applyLimits() error {
 	for name, resource := range map[string]int{fileSizeLimit: unix.RLIMIT_FSIZE, lockedMemoryLimit: unix.RLIMIT_MEMLOCK} {
 		if limit, err := strconv.ParseUint(os.Getenv(name), 10, 64); err == nil {
 			if err := unix.Setrlimit(resource, &unix.Rlimit{Cur: limit, Max: limit}); err != nil {
-				return err
+				return fmt.Errorf("%s: %w", name, err)
 			}
 		}
 	}

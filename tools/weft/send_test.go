@@ -25,7 +25,7 @@ import (
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
-// pastTheRing is a size that fills the transfer's ring twice, and ends in mid-chunk.
+// pastTheRing is a size that fills the transfer's ring a few times, and ends in mid-chunk.
 const pastTheRing = 9<<20 + 12345
 
 type fabric struct{ provider, endpoint string }
@@ -78,13 +78,17 @@ func TestAFileArrivesWholeOnEmulatedEFA(t *testing.T) {
 		provider string
 		device   efaemu.Options
 	}{
-		"efa-direct, two devices":  {"efa-direct", efaemu.Options{Devices: 2, MaxRMASize: 128 << 10}},
-		"efa-direct, older device": {"efa-direct", efaemu.Options{NeedsRxCQData: true, NoCompletionChannel: true}},
-		"efa":                      {"efa", efaemu.Options{}},
+		"efa-direct, two devices":            {"efa-direct", efaemu.Options{Devices: 2, MaxRMASize: 128 << 10}},
+		"efa-direct, older device":           {"efa-direct", efaemu.Options{NeedsRxCQData: true, NoCompletionChannel: true}},
+		"efa-direct, 8 MiB of locked memory": {"efa-direct", efaemu.Options{LimitLockedMemory: true}},
+		"efa":                                {"efa", efaemu.Options{}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			network, env := efaemu.Start(t, c.device)
+			if c.device.LimitLockedMemory {
+				env = append(env, lockedMemoryLimit+"=8388608")
+			}
 			moveBytes(t, fabric{c.provider, "rdm"}, env, pastTheRing)
 			total, err := network.Total()
 			require.NoError(t, err)
@@ -191,7 +195,7 @@ func TestATerminalGetsAProgressBar(t *testing.T) {
 	drawn, _ := io.ReadAll(screen) // It ends in EIO.
 	require.NoError(t, send.Wait())
 	require.NoError(t, recv.Wait())
-	assert.Regexp(t, `^\r +0% \[.*\] 0 B / 2.00 MiB`, string(drawn))
+	assert.Regexp(t, `^\r +0% \[.*\] 0 B / 2.00 MiB +\r`, string(drawn))
 	assert.Regexp(t, `\rsent 2097152 bytes [^\r]*\r\n$`, string(drawn), "the result takes the bar's place")
 }
 

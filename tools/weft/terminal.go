@@ -23,8 +23,8 @@ func interactive() bool {
 type progressBar struct{ bar *pb.ProgressBar }
 
 const (
-	fileBar   = `{{percent . "%3.0f%%"}} {{bar . "[" "=" ">" " " "]"}} {{counters .}}  {{speed . "%s/s" ""}}  {{with string . "note"}}{{.}}{{else}}{{rtime . "%s left" "%s" ""}}{{end}}`
-	streamBar = `{{counters .}}  {{speed . "%s/s" ""}}  {{etime .}}`
+	fileBar   = `{{percent . "%3.0f%%"}} {{bar . "[" "=" ">" " " "]"}} {{counters .}}  {{speed . "%s/s" " "}}  {{with string . "note"}}{{.}}{{else}}{{rtime . "%s left" "%s" " "}}{{end}}`
+	streamBar = `{{counters .}}  {{speed . "%s/s" " "}}  {{etime .}}`
 
 	maxBarWidth = 100
 )

@@ -33,8 +33,9 @@ const (
 	// tag is that of every message, so that they arrive in order.
 	tag sdk.Tag = 0x77656674_66696c65 // "weftfile"
 
-	// A chunk stays in the CPU's cache from one stage to the next.
-	chunkSize = 512 << 10
+	// A chunk stays in the CPU's cache from one stage to the next. The ring, pinned
+	// as a region and again as a window, fits Linux's usual 8 MiB of locked memory.
+	chunkSize = 256 << 10
 	slots     = 8
 
 	headerSize = 18
