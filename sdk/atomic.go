@@ -203,7 +203,15 @@ func (d *device) hasAtomics() bool {
 	return d.worker.HasAtomic(worker.Atomic{Op: worker.Load, Width: 8}) && d.worker.HasAtomic(worker.Atomic{Op: worker.CompareAndSwap, Width: 8})
 }
 
+// atomic counts as one operation, however many rounds it takes.
 func (r *Remote) atomic(ctx context.Context, c change) (uint64, error) {
+	n, began := r.peer.node, now()
+	old, err := r.runAtomic(ctx, c)
+	n.account(&Completion{Kind: OpAtomic, Err: err, took: now() - began})
+	return old, err
+}
+
+func (r *Remote) runAtomic(ctx context.Context, c change) (uint64, error) {
 	spec := Op{kind: OpAtomic, node: r.peer.node, peer: r.peer, remote: r}
 	method, err := r.atomicMethod(c.op, c.width), c.check(&r.info)
 	if method == AtomicUnavailable {

@@ -50,6 +50,8 @@ type link struct {
 	signalling bool // a Signal is due, with these flags
 	flags      wire.Flags
 
+	resetting bool // the provider must be polled once more after retryAt
+
 	stalledSince, retryAt     time.Duration // by now
 	heardAt, sentAt, landedAt time.Duration // by Node.clock
 }
@@ -88,6 +90,7 @@ func (l *link) fault(err error) {
 	case l.endpoint != nil:
 		l.fail(err)
 	case l.peer.isForeign:
+		l.stalledSince, l.retryAt, l.resetting = now(), now()+resetPause, true
 	case !l.suspect:
 		l.suspect, l.faults = true, 1
 		l.peer.resend()
@@ -101,6 +104,10 @@ func (l *link) fault(err error) {
 		}
 	}
 }
+
+// resetPause keeps posts off a foreign peer's link after a fault. ofi_rxm looks
+// for broken connections every 10 ms, and until then fails all that it is given.
+const resetPause = 15 * time.Millisecond
 
 // maxLinkFaults is how many posts in a row fail on a device before the link is
 // given up for another that works.

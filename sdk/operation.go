@@ -237,7 +237,9 @@ func (o *op) report(err error) {
 		c.took = now() - o.began
 	}
 	n.stats.Operations--
-	n.stats.count(&c)
+	if o.kind != OpAtomic { // see Remote.atomic
+		n.stats.count(&c)
+	}
 	if w := o.waiter; w != nil {
 		w.op, w.result = nil, result{c, o.value, o.remote}
 		n.signal(w)
@@ -297,7 +299,9 @@ func (o *op) review() {
 // do runs an operation for a blocking call. setup, if not nil, completes the op.
 func (n *Node) do(ctx context.Context, spec *Op, setup func(*op)) (r result) {
 	if err := ctx.Err(); err != nil {
-		r.Err = spec.failure(err, false)
+		if r.Kind, r.Err = spec.kind, spec.failure(err, false); spec.kind != OpAtomic {
+			n.account(&r.Completion)
+		}
 		return r
 	}
 	ready := n.prepare(spec)
@@ -324,6 +328,8 @@ func (n *Node) do(ctx context.Context, spec *Op, setup func(*op)) (r result) {
 	}
 	r = w.result
 	w.recycle()
-	n.observe(&r.Completion)
+	if spec.kind != OpAtomic {
+		n.observe(&r.Completion)
+	}
 	return r
 }

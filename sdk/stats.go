@@ -28,6 +28,9 @@ type Stats struct {
 	Operations, Held int
 	// Registrations is the number that the providers hold for this node.
 	Registrations int
+	// Keys is how many of them are open to peers: for windows, and for large messages,
+	// whose buffers keep theirs for a few seconds after use.
+	Keys int
 	// RegisteredBytes is the memory of its regions and its own buffers. On verbs
 	// and EFA that is pinned, once for each device.
 	RegisteredBytes int64
@@ -61,7 +64,8 @@ func (n *Node) Stats() Stats {
 	s := n.stats
 	s.Peers, s.Windows, s.Held, s.RegisteredBytes = len(n.peers), len(n.windows), n.held.Len(), n.memory.Bytes()
 	for d := range n.each(n.allDevices()) {
-		s.Registrations += d.worker.Registrations()
+		all, remote := d.worker.Registrations()
+		s.Registrations, s.Keys = s.Registrations+all, s.Keys+remote
 		s.Devices = append(s.Devices, DeviceStats{Device: d.info, Bytes: d.bytes, InFlight: d.inFlight})
 	}
 	return s
@@ -89,6 +93,14 @@ type Observation struct {
 	Duration time.Duration
 	// Err is its result.
 	Err error
+}
+
+// account counts and observes an operation that has no op of its own.
+func (n *Node) account(c *Completion) {
+	n.mu.Lock()
+	n.stats.count(c)
+	n.mu.Unlock()
+	n.observe(c)
 }
 
 func (n *Node) observe(c *Completion) {

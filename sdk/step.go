@@ -134,6 +134,10 @@ func (l *link) retry() int {
 	if at < l.retryAt {
 		return 0
 	}
+	if l.resetting {
+		l.resetting = false
+		return 0
+	}
 	l.retryAt = at + min((at-l.stalledSince)/8, maxRetryGap)
 	deadline := time.Duration(l.peer.node.cfg.ProgressDeadline)
 	var late []*op

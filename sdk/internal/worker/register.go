@@ -66,7 +66,8 @@ func (w *Worker) Register(data []byte, access Access) (Registration, error) {
 	}
 	w.registryMu.Lock()
 	defer w.registryMu.Unlock()
-	w.registrations[r.mr] = struct{}{}
+	w.registrations[r.mr] = access
+	*w.tally(access)++
 	return r, nil
 }
 
@@ -105,6 +106,7 @@ func (r *Registration) Close() {
 	defer w.lifetime.RUnlock()
 	if !w.closed {
 		w.registryMu.Lock()
+		*w.tally(w.registrations[r.mr])--
 		delete(w.registrations, r.mr)
 		w.registryMu.Unlock()
 		_ = sys.Close(&r.mr.Fid) // only a device that has failed refuses, and that reaches no memory
@@ -112,16 +114,18 @@ func (r *Registration) Close() {
 	*r = Registration{}
 }
 
-// Registrations returns the number that are open. It may be called at any time.
-func (w *Worker) Registrations() int {
-	if !w.lifetime.TryRLock() {
-		return 0 // it is closing
-	}
-	defer w.lifetime.RUnlock()
-	if w.closed {
-		return 0
-	}
+// Registrations returns the number that are open, and how many of those allow
+// remote access. It may be called at any time.
+func (w *Worker) Registrations() (all, remote int) {
 	w.registryMu.Lock()
 	defer w.registryMu.Unlock()
-	return len(w.registrations)
+	return w.openLocal + w.openRemote, w.openRemote
+}
+
+// tally returns the count that a registration belongs to. It needs registryMu.
+func (w *Worker) tally(access Access) *int {
+	if access&(RemoteRead|RemoteWrite) != 0 {
+		return &w.openRemote
+	}
+	return &w.openLocal
 }

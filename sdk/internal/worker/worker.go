@@ -48,10 +48,11 @@ type Worker struct {
 	sleeper
 
 	// lifetime is held to read while registering, and to write while closing.
-	lifetime      sync.RWMutex
-	closed        bool
-	registryMu    sync.Mutex
-	registrations map[*sys.FidMr]struct{}
+	lifetime              sync.RWMutex
+	closed                bool
+	registryMu            sync.Mutex
+	registrations         map[*sys.FidMr]Access
+	openLocal, openRemote int
 }
 
 // Open opens a device. index is the number that the caller knows it by.
@@ -64,7 +65,7 @@ func Open(index int, provider config.Provider, endpoint config.Endpoint, source 
 	w := &Worker{
 		index: index, provider: provider, traits: traits.Of(provider, endpoint), limits: describe(usable[0]),
 		endpoints: make(map[*sys.Fid]*Endpoint), addresses: make(map[string]*Address),
-		registrations: make(map[*sys.FidMr]struct{}),
+		registrations: make(map[*sys.FidMr]Access),
 	}
 	w.message, w.keyMask = w.limits.MaxTransfer, ^uint64(0)
 	if size := usable[0].DomainAttr.MrKeySize; size > 0 && size < 8 {
@@ -240,6 +241,9 @@ func (w *Worker) Close() error {
 	w.lifetime.Lock()
 	defer w.lifetime.Unlock()
 	w.closed = true
+	w.registryMu.Lock()
+	w.openLocal, w.openRemote = 0, 0
+	w.registryMu.Unlock()
 	w.presence.close()
 	w.sleeper.close()
 	if w.neighbour != nil {
