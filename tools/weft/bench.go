@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -85,6 +84,7 @@ var benchKinds = []benchKind{
 		benchDepthFlag(flags, plan)
 		flags.IntVar(&plan.Senders, "senders", 0, "send from `N` goroutines in blocking Send, with no queue")
 	}},
+	{trial.Stream, "Writes to a fabnet stream", func(*pflag.FlagSet, *trial.Plan) {}},
 	{trial.Idle, "The CPU use of two connected nodes that are silent", func(*pflag.FlagSet, *trial.Plan) {}},
 	{trial.Register, "Registering memory that lies inside a live region", func(flags *pflag.FlagSet, plan *trial.Plan) {
 		flags.IntVar(&plan.Regions, "regions", 10, "keep `N` regions live")
@@ -133,11 +133,16 @@ func (f *benchFlags) run(cmd *cobra.Command, plan trial.Plan) error {
 	case f.targetProfile != "" && f.targetProfile == f.profile:
 		return usagef("--cpuprofile and --target-cpuprofile name the same file")
 	}
+	for flag, address := range map[string]string{"--listen": f.listen, "--connect": f.connect} {
+		if _, err := portOf(flag, address); address != "" && err != nil {
+			return err
+		}
+	}
 	cfg, err := f.benchConfig(local || f.spawned)
 	if err != nil {
 		return err
 	}
-	ctx, contender := cmd.Context(), bench.Contender{Config: cfg}
+	ctx, contender := cmd.Context(), bench.Contender{Config: cfg, Logger: f.logger()}
 	if f.spawned {
 		ctx = trial.WithParent(ctx)
 	}
@@ -174,19 +179,24 @@ func (f *benchFlags) benchConfig(loopback bool) (config.Config, error) {
 			return cfg, usagef("--endpoint: %w", err)
 		}
 	}
-	// An RDMA device does not have the loopback address.
-	needsDevice := slices.ContainsFunc(cfg.Providers, func(p config.Provider) bool { return p != config.TCP && p != config.SHM })
-	if loopback && !needsDevice && cfg.Bind == "" && len(cfg.Interfaces) == 0 {
-		cfg.Bind = "127.0.0.1"
+	if loopback {
+		// A later provider that is fallen back on follows the handshake's route, which is loopback too.
+		providers := cfg.Providers
+		cfg = confined(cfg, providers[0])
+		cfg.Providers = providers
 	}
 	return cfg, cfg.Validate()
 }
 
 // targetArgs returns the command line of a target with this process's configuration.
 func (f *benchFlags) targetArgs() []string {
-	args := []string{
-		"bench", "--spawned", "--listen=127.0.0.1:0", "--config=" + f.configFile, "--provider=" + f.provider,
-		"--endpoint=" + f.endpoint, "--cpuprofile=" + f.targetProfile,
+	args := []string{"bench", "--spawned", "--listen=127.0.0.1:0"}
+	for flag, value := range map[string]string{
+		"--config": f.configFile, "--provider": f.provider, "--endpoint": f.endpoint, "--cpuprofile": f.targetProfile,
+	} {
+		if value != "" {
+			args = append(args, flag+"="+value)
+		}
 	}
 	if f.verbosity > 0 {
 		args = append(args, "-"+strings.Repeat("v", f.verbosity))

@@ -19,8 +19,8 @@ const (
 
 // Contender is a way of moving bytes.
 type Contender interface {
-	// Dial makes the initiator's side, connected to address.
-	Dial(ctx context.Context, plan Plan, address string) (*Side, error)
+	// Dial makes the initiator's side. address waits until the target listens, and says where.
+	Dial(ctx context.Context, plan Plan, address func() (string, error)) (*Side, error)
 	// Accept makes the target's side. It listens at address, tells listening
 	// where that turned out to be, and waits for the initiator.
 	Accept(ctx context.Context, plan Plan, address string, listening func(net.Addr) error) (*Side, error)
@@ -57,11 +57,13 @@ func Initiate(ctx context.Context, contender Contender, plan Plan, address strin
 	ctx, control := openControl(ctx, conn, "the target")
 	t := &trial{plan: plan, control: control, initiator: true, profile: profile}
 	err = t.play(ctx, func() (*Side, error) {
-		reply, err := control.meet(ctx, note{Plan: plan})
-		if err != nil {
+		if err := control.tell(note{Plan: plan}); err != nil {
 			return nil, err
 		}
-		return contender.Dial(ctx, plan, net.JoinHostPort(host(conn.RemoteAddr()), reply.Port))
+		return contender.Dial(ctx, plan, func() (string, error) {
+			reply, err := control.hear(ctx)
+			return net.JoinHostPort(host(conn.RemoteAddr()), reply.Port), err
+		})
 	})
 	if err != nil {
 		return Result{}, err
@@ -71,12 +73,9 @@ func Initiate(ctx context.Context, contender Contender, plan Plan, address strin
 
 // Serve is the target of one trial: that of the first initiator to connect, whose plan it follows.
 func Serve(ctx context.Context, contender Contender, listener net.Listener, profile io.Writer) error {
-	stop := context.AfterFunc(ctx, func() { _ = listener.Close() })
-	conn, err := listener.Accept()
-	stop()
-	_ = listener.Close() // so that a second initiator is refused, not left waiting
+	conn, err := AcceptOne(ctx, listener, func(net.Addr) error { return nil })
 	if err != nil {
-		return errors.Join(context.Cause(ctx), err)
+		return err
 	}
 	ctx, control := openControl(ctx, conn, "the initiator")
 	greeting, cancel := bound(ctx, Plan{})

@@ -25,7 +25,10 @@ func newChannels() *channels {
 	return &channels{there: make(chan []byte, 16), back: make(chan []byte, 16)}
 }
 
-func (c *channels) Dial(_ context.Context, plan trial.Plan, _ string) (*trial.Side, error) {
+func (c *channels) Dial(_ context.Context, plan trial.Plan, address func() (string, error)) (*trial.Side, error) {
+	if _, err := address(); err != nil {
+		return nil, err
+	}
 	return (&channelPipe{send: c.there, receive: c.back, tamper: c.tamper}).side(plan, true)
 }
 

@@ -51,6 +51,7 @@ var moving = map[string]trial.Plan{
 	"large pingpong": {Work: trial.PingPong, Size: 300_000},
 	"rate":           {Work: trial.Rate},
 	"large rate":     {Work: trial.Rate, Size: 300_000, Depth: 3},
+	"stream":         {Work: trial.Stream},
 	"senders":        {Work: trial.Rate, Senders: 8},
 }
 
@@ -85,7 +86,7 @@ func spoil(side *trial.Side, err error) (*trial.Side, error) {
 	return side, err
 }
 
-func (s spoiler) Dial(ctx context.Context, plan trial.Plan, address string) (*trial.Side, error) {
+func (s spoiler) Dial(ctx context.Context, plan trial.Plan, address func() (string, error)) (*trial.Side, error) {
 	return spoil(s.Contender.Dial(ctx, plan, address))
 }
 
@@ -111,7 +112,7 @@ func TestOneWrongByteFailsTheBenchmark(t *testing.T) {
 // boaster claims one operation more than it did.
 type boaster struct{ trial.Contender }
 
-func (b boaster) Dial(ctx context.Context, plan trial.Plan, address string) (*trial.Side, error) {
+func (b boaster) Dial(ctx context.Context, plan trial.Plan, address func() (string, error)) (*trial.Side, error) {
 	side, err := b.Contender.Dial(ctx, plan, address)
 	if err != nil {
 		return nil, err

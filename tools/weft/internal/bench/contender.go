@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/fabnet"
 	"github.com/weft-fabric/weft/sys"
 	"github.com/weft-fabric/weft/tools/bench/trial"
 )
@@ -30,9 +31,17 @@ type Contender struct {
 }
 
 // Dial implements [trial.Contender].
-func (c Contender) Dial(ctx context.Context, plan trial.Plan, address string) (*trial.Side, error) {
-	return c.open(ctx, plan, true, func(s *side) (err error) {
-		s.peer, err = s.node.Dial(ctx, address)
+func (c Contender) Dial(ctx context.Context, plan trial.Plan, address func() (string, error)) (*trial.Side, error) {
+	return c.open(ctx, plan, true, func(s *side) error {
+		target, err := address()
+		if err != nil {
+			return err
+		}
+		if plan.Work == trial.Stream {
+			s.conn, err = fabnet.Dial(ctx, s.node, target)
+		} else {
+			s.peer, err = s.node.Dial(ctx, target)
+		}
 		return err
 	})
 }
@@ -40,6 +49,9 @@ func (c Contender) Dial(ctx context.Context, plan trial.Plan, address string) (*
 // Accept implements [trial.Contender].
 func (c Contender) Accept(ctx context.Context, plan trial.Plan, address string, listening func(net.Addr) error) (*trial.Side, error) {
 	return c.open(ctx, plan, false, func(s *side) error {
+		if plan.Work == trial.Stream {
+			return s.acceptStream(ctx, address, listening)
+		}
 		listener, err := s.node.Listen(address)
 		if err != nil {
 			return err
@@ -59,6 +71,7 @@ type side struct {
 	initiator bool
 	node      *sdk.Node
 	peer      *sdk.Peer
+	conn      net.Conn // in place of the peer, in a stream
 	in, out   ring
 	regions   []*sdk.Region
 }
@@ -75,6 +88,9 @@ func (c Contender) open(ctx context.Context, plan trial.Plan, initiator bool, co
 	var options []sdk.Option
 	if c.Logger != nil {
 		options = append(options, sdk.WithLogger(c.Logger))
+	}
+	if plan.Work == trial.Stream && len(c.Config.Providers) > 1 {
+		return nil, errors.New("a stream cannot tell which of several providers it runs on; name one with --provider")
 	}
 	node, err := sdk.Open(ctx, c.Config, options...)
 	if err != nil {
@@ -112,7 +128,7 @@ func (s *side) prepare(ctx context.Context) (ready *trial.Side, err error) {
 	case work == trial.Rate && s.plan.Senders == 0:
 		err = s.prepareQueued(ctx, ready)
 	case work == trial.Stream:
-		err = errors.ErrUnsupported
+		s.prepareStream(ctx, ready)
 	default:
 		err = s.prepareBlocking(ctx, ready)
 	}
@@ -135,14 +151,11 @@ func (s *side) newRing(shape trial.Shape) (r ring, err error) {
 
 func (s *side) fabric() (trial.Fabric, error) {
 	version, err := sys.Version()
-	f := trial.Fabric{
-		Provider:  s.peer.Provider().String(),
-		Endpoint:  s.peer.Endpoint().String(),
-		Libfabric: fmt.Sprintf("%d.%d", sys.FI_MAJOR(version), sys.FI_MINOR(version)),
-	}
+	f := trial.Fabric{Libfabric: fmt.Sprintf("%d.%d", sys.FI_MAJOR(version), sys.FI_MINOR(version))}
 	for _, device := range s.node.Devices() {
-		if device.Provider == s.peer.Provider() && device.Endpoint == s.peer.Endpoint() {
-			f.Stack = device.Layers
+		// A stream does not tell what it runs on, but its node has only the one provider.
+		if s.peer == nil || device.Provider == s.peer.Provider() && device.Endpoint == s.peer.Endpoint() {
+			f.Provider, f.Endpoint, f.Stack = device.Provider.String(), device.Endpoint.String(), device.Layers
 		}
 	}
 	return f, err

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package sockets
+
+func allocate(length int) ([]byte, error) { return make([]byte, length), nil }

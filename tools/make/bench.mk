@@ -1,0 +1,17 @@
+# The comparison with C, UCX, net.TCPConn and gRPC. docs/performance.md describes it.
+
+# Narrow a run with, for example: make bench ONLY='latency tcp 2.6' BENCHFLAGS='--rounds 5'
+ONLY ?=
+BENCHFLAGS ?=
+
+.PHONY: bench bench-deps
+
+bench-deps:
+	@$(DEPS) libfabric libfabric-2.6 apt ucx-utils >/dev/null
+
+bench: bench-deps bin/weft-baseline ## Compare Weft with C, UCX, net.TCPConn and gRPC, into out/
+	$(GO) build -o bin/ ./tools/weft ./tools/bench
+	@system=$$($(DEPS) libfabric); newer=$$($(DEPS) libfabric-2.6); \
+		bin/bench --library "$$system" --library "$$newer" $(BENCHFLAGS) $(foreach word,$(ONLY),'$(word)')
+
+test-deps: bench-deps

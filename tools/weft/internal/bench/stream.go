@@ -1,0 +1,29 @@
+package bench
+
+import (
+	"context"
+	"net"
+
+	"github.com/weft-fabric/weft/sdk/fabnet"
+	"github.com/weft-fabric/weft/tools/bench/trial"
+)
+
+func (s *side) acceptStream(ctx context.Context, address string, listening func(net.Addr) error) error {
+	listener, err := fabnet.Listen(s.node, address)
+	if err != nil {
+		return err
+	}
+	s.conn, err = trial.AcceptOne(ctx, listener, listening)
+	return err
+}
+
+// prepareStream uses the connection as any net.Conn is used, with plain slices.
+func (s *side) prepareStream(ctx context.Context, ready *trial.Side) {
+	pipe := &trial.BytePipe{Reader: s.conn, Writer: s.conn, In: s.in.Ring, Out: s.out.Ring}
+	ready.Run = trial.Converse(s.plan, s.initiator, pipe, s.in.Ring, s.out.Ring)
+	closeConn := trial.CloseWith(ctx, s.conn)
+	ready.Close = func() error {
+		_ = closeConn() // Every byte has been counted by now, and the other side may have left first.
+		return s.close()
+	}
+}
