@@ -139,7 +139,7 @@ func (w *Worker) Insert(name wire.Name) (*Address, error) {
 			a.Evict()
 			return nil, errors.New("the peer's shared memory is gone")
 		}
-		if a.bell = bellOf(name); a.neighbour != nil {
+		if a.bell = bellOf(name); a.neighbour != nil && a.neighbour != w.neighbour {
 			spellings = []wire.Name{secondSpelling(name), name}
 		}
 	}
