@@ -1,0 +1,43 @@
+package otelweft
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/provider"
+)
+
+// A healthy node on tcp leaves all of these at zero, so a scrape cannot tell them apart.
+func TestFaultsAndPinnedMemoryComeFromTheRightFields(t *testing.T) {
+	pins := sdk.DeviceStats{Device: provider.Device{PinsMemory: true}}
+	stats := sdk.Stats{Retries: 1, Resends: 2, Reroutes: 3, Dropped: 4, LinksLost: 5, RegisteredBytes: 100, Devices: []sdk.DeviceStats{pins, {}, pins}}
+	got := make(map[string]int64)
+	for _, s := range statistics {
+		s.read(&stats, func(value int64, attributes ...attribute.KeyValue) {
+			name := s.name
+			for _, a := range attributes {
+				name += " " + a.Value.AsString()
+			}
+			if value != 0 {
+				got[name] = value
+			}
+		})
+	}
+	assert.Equal(t, map[string]int64{
+		"weft.retries post": 1, "weft.retries packet": 2, "weft.retries rma": 3, "weft.packets.dropped": 4, "weft.links.lost": 5,
+		"weft.memory.registered": 100, "weft.memory.pinned": 200,
+	}, got)
+}
+
+func TestTheManualListsEveryMetric(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/observability.md")
+	require.NoError(t, err)
+	for _, s := range statistics {
+		assert.Contains(t, string(manual), "| `"+s.name+"` |")
+	}
+}
