@@ -1,0 +1,92 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const library = `package lib
+
+import "io"
+
+const Limit, Name = 8, "lib"
+
+var ErrEnd = io.EOF
+
+type Option func(*options)
+type options struct{ depth int }
+
+type Token struct {
+	Len    int
+	secret [2]int
+}
+
+func (Token) String() string { return "" }
+
+type Word[T uint32 | uint64] struct{}
+
+func (Word[T]) Add(delta T) T { return delta }
+
+type Source interface{ io.Reader }
+
+func Open(r io.Reader, options ...Option) error { return nil }
+`
+
+func write(t *testing.T, m module, name, text string) {
+	path := filepath.Join(m.root, name)
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o644))
+}
+
+func recordedModule(t *testing.T) module {
+	m := module{root: t.TempDir(), baseline: "baseline", patterns: []string{"./..."}}
+	write(t, m, "go.mod", "module example.com/m\n\ngo 1.24\n")
+	write(t, m, "lib/lib.go", library)
+	require.NoError(t, m.record())
+	return m
+}
+
+func TestChangesFailTheCheck(t *testing.T) {
+	const breaks, adds = "break programs", "record-api"
+	m := recordedModule(t)
+	for _, c := range []struct{ from, to, kind, message string }{
+		{"func Open(", "func open(", breaks, "Open: removed"},
+		{"r io.Reader,", "r io.ReadCloser,", breaks, "Open: changed"},
+		{"= 8,", "= 9,", breaks, "Limit: value changed"},
+		{"Len    int", "Len    int64", breaks, "Token.Len: changed"},
+		{"[2]int", "[]int", breaks, "old is comparable, new is not"},
+		{"(Token) String", "(*Token) String", breaks, "Token.String: removed"},
+		{"Add(delta T) T", "Add(delta T, _ int) T", breaks, "Add: changed"},
+		{"{ io.Reader }", "{ io.ReadCloser }", breaks, "Close: added"},
+		{"var ErrEnd", "var ErrNew error\nvar ErrEnd", adds, "ErrNew: added"},
+	} {
+		t.Run(c.message, func(t *testing.T) {
+			write(t, m, "lib/lib.go", strings.Replace(library, c.from, c.to, 1))
+			err := m.check()
+			assert.ErrorContains(t, err, c.kind)
+			assert.ErrorContains(t, err, c.message)
+		})
+	}
+}
+
+func TestWhatUsersCannotSeeMayChange(t *testing.T) {
+	m := recordedModule(t)
+	write(t, m, "lib/lib.go", strings.NewReplacer("depth int", "width string", "secret [2]int", "key string", "delta", "d").Replace(library))
+	write(t, m, "lib/internal/part/part.go", "package part\n\nfunc New() {}\n")
+	assert.NoError(t, m.check())
+}
+
+func TestPackagesAreCheckedToo(t *testing.T) {
+	m := recordedModule(t)
+	require.NoError(t, os.Rename(filepath.Join(m.root, "lib"), filepath.Join(m.root, "moved")))
+	err := m.check()
+	assert.ErrorContains(t, err, "lib.txt: package removed")
+	assert.ErrorContains(t, err, "example.com/m/moved: package added")
+	require.NoError(t, m.record())
+	assert.NoError(t, m.check())
+}
