@@ -41,7 +41,7 @@ func newRPCServer(s *server) *grpc.Server {
 }
 
 func method(name string, serve func(context.Context, request) (reply, error)) grpc.MethodDesc {
-	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC sets the order
+	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		var r request
 		if err := decode(&r); err != nil {
 			return nil, err
