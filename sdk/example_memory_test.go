@@ -224,3 +224,20 @@ func ExampleNode_AttachForeign() {
 	fmt.Printf("%s\n", buf)
 	// Output: plain RMA
 }
+
+func ExamplePeer_Context() {
+	client, server, peer, closeBoth := clientAndServer()
+	defer closeBoth()
+	region := orExit(client.Alloc(4096))
+	defer region.Close()
+	window := orExit(region.Expose(0, region.Len(), sdk.ReadWrite))
+
+	// A wait for writes does not know who owes them, unless its context does.
+	ctx, cancel := peer.Context(context.Background())
+	defer cancel()
+	exitOn(server.Close())
+	if err := window.Wait(ctx, 1, 1); err != nil {
+		fmt.Println("peer lost:", errors.Is(context.Cause(ctx), sdk.ErrPeerLost))
+	}
+	// Output: peer lost: true
+}

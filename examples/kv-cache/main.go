@@ -75,15 +75,8 @@ func decode(ctx context.Context, node *sdk.Node, prefiller *sdk.Peer) error {
 	}
 
 	// A window does not know who will write to it, so it cannot tell that they died.
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := prefiller.Context(ctx)
 	defer cancel()
-	go func() {
-		select {
-		case <-prefiller.Done():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
 	if err := window.Wait(ctx, r.ID, layers); err != nil {
 		return err
 	}

@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-
-	"github.com/weft-fabric/weft/sdk"
 )
 
 // The race detector makes sync.Pool drop what it is given.
@@ -29,5 +27,5 @@ func TestASteadyStreamAllocatesNothing(t *testing.T) {
 			}
 			assert.Zero(t, testing.AllocsPerRun(200, round), "writes of %d bytes", size)
 		}
-	}, sdk.WithLogger(nil)) // what libfabric logs costs allocations
+	})
 }
