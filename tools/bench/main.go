@@ -57,7 +57,7 @@ A missed target is reported. Only a failed run or check makes the exit status 1.
 	flags.StringVar(&o.ucx, "ucx", "ucx_perftest", "ucx_perftest's `FILE`")
 	flags.StringArrayVar(&o.libraries, "library", []string{os.Getenv("WEFT_LIBFABRIC")}, "a libfabric `FILE` to run on; may be repeated")
 	flags.IntVar(&o.rounds, "rounds", 3, "run every case `N` times, in turn")
-	flags.Float64Var(&o.seconds, "seconds", 0.2, "time each run for `S` seconds")
+	flags.Float64Var(&o.seconds, "seconds", 0.15, "time each run for `S` seconds")
 	flags.StringVar(&o.out, "out", "out", "write the tables, the JSON and the plot into `FOLDER`")
 	flags.BoolVar(&o.list, "list", false, "print the names of the rows, and run none")
 	cmd.AddCommand(newContendCommand(), newServeCommand())

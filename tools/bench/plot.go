@@ -78,10 +78,10 @@ func (r *report) plot() ([]byte, error) {
 		Rows: len(panels), Cols: len(panels[0]), PadX: 2 * margin, PadY: 1.5 * margin,
 		PadTop: margin, PadLeft: margin, PadRight: margin, PadBottom: legendHeight,
 	}
-	for i, line := range plot.Align(panels, tiles, whole) {
-		for j, canvas := range line {
-			if panels[i][j] != nil {
-				panels[i][j].Draw(canvas)
+	for i, line := range panels {
+		for j, panel := range line {
+			if panel != nil {
+				panel.Draw(tiles.At(whole, j, i))
 			}
 		}
 	}
@@ -140,7 +140,7 @@ func (r *report) panel(s sweep, on medium, keys *[]key) (*plot.Plot, error) {
 		}
 	}
 	if s.work == trial.Write {
-		p.Y.Min = 0
+		p.Y.Min, p.Y.Max = 0, p.Y.Max*1.05
 	} else {
 		p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.TickerFunc(logTicks)
 		p.Y.Min, p.Y.Max = p.Y.Min/1.3, p.Y.Max*1.3
