@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,12 +41,16 @@ func (c *client) requireBothInUse() {
 	require.NotContains(c.t, c.moved(func() { c.exercise(2) }), uint64(0))
 }
 
-func (c *client) requireOnlyTheOtherInUse(o outage) {
+func (c *client) awaitLinkLost() {
 	c.until("the link is given up", func() bool { return c.node.Stats().LinksLost > 0 })
+}
+
+func (c *client) requireOnlyTheOtherInUse(o outage) {
+	c.awaitLinkLost()
 	require.Zero(c.t, c.moved(func() { c.exercise(3) })[o.device])
 	require.NoError(c.t, c.peer.Err())
 	require.EqualValues(c.t, 1, c.node.Stats().LinksLost)
-	require.Contains(c.t, c.log.String(), `msg="link down"`)
+	c.until("that is logged", func() bool { return strings.Contains(c.log.String(), `msg="link down"`) })
 }
 
 func (c *client) cutInFlight(o outage, ops ...sdk.Op) *sdk.Queue {
@@ -91,6 +96,17 @@ func (c *client) failMidTransfer(o outage) {
 		require.NotErrorIs(c.t, done.Err, sdk.ErrPeerLost)
 	}
 	c.same(pattern(hostSeed, windowSize)[readAt:][:len(into)], into, "the read")
+
+	// On tcp's shared endpoint the owner cannot hang up on the original, which
+	// would land over a repeat once the link came back.
+	c.awaitLinkLost()
+	err := c.remote.Write(c.ctx, from.All(), writeAt)
+	if c.peer.Provider() == config.TCP && c.peer.Endpoint() == config.EndpointRDM {
+		require.ErrorIs(c.t, err, sdk.ErrQuarantined)
+		require.NotErrorIs(c.t, err, sdk.ErrOutcomeUnknown)
+	} else {
+		require.NoError(c.t, err)
+	}
 	c.requireOnlyTheOtherInUse(o)
 }
 
