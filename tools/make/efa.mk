@@ -1,14 +1,13 @@
 # The emulated EFA device. docs/testing-rigs.md describes it.
 
 EFAEMU = $(GO) run ./tools/efaemu/cmd/efaemu
-EFA_PKGS = $(if $(wildcard sdk/*_test.go),./sdk)
 EFA_SEED ?= 1
 # A small RMA limit makes the suite split its transfers.
 EFA_NEW = -devices 2 -max-rma-size 1048576
 EFA_OLD = -devices 1 -rx-cq-data -no-channel
 
 # $(call efa-suite,DEVICE FLAGS,PROVIDERS,TEST FLAGS)
-efa-suite = $(if $(EFA_PKGS),WEFT_TEST_PROVIDERS=$(strip $2) $(EFAEMU) -seed $(EFA_SEED) $1 -- $(GOTEST) $3 $(EFA_PKGS))
+efa-suite = WEFT_TEST_PROVIDERS=$(strip $2) $(EFAEMU) -seed $(EFA_SEED) $1 -- $(GOTEST) $3 ./sdk
 efa-both := efa-direct,efa
 
 .PHONY: efa-deps test-efa test-efa-full

@@ -1,16 +1,15 @@
 # The Soft-RoCE guest. docs/testing-rigs.md describes it.
 
 VERBSVM = $(GO) run ./tools/verbsvm
-# The packages that have tests for the guest alone.
-VERBS_DEVICE_PKGS = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build verbsvm' .)))
-VERBS_SDK_PKGS = $(if $(wildcard sdk/*_test.go),./sdk)
-VERBS_PKGS = $(VERBS_DEVICE_PKGS) $(filter-out $(VERBS_DEVICE_PKGS:/=),$(VERBS_SDK_PKGS))
-VERBSVM_TEST = $(VERBSVM) test -env WEFT_TEST_PROVIDERS=verbs/msg,verbs/rdm $(TESTFLAGS)
+# The packages that have tests for the guest alone; sdk is one.
+VERBS_PKGS = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build verbsvm' .)))
+# With the default universe, an RDM endpoint asks for a larger queue than Soft-RoCE has.
+VERBSVM_TEST = $(VERBSVM) test -env WEFT_TEST_PROVIDERS=verbs/msg,verbs/rdm -env FI_UNIVERSE_SIZE=8 $(TESTFLAGS)
 
 .PHONY: test-verbs test-verbs-full lint-verbs
 
 test-verbs: ## Run the device tests and the SDK's short suite on Soft-RoCE, in a guest
-	$(if $(strip $(VERBS_PKGS)),$(VERBSVM_TEST) -short $(VERBS_PKGS))
+	$(VERBSVM_TEST) -short $(VERBS_PKGS)
 
 test-verbs-full: ## Test the guest itself, then run those suites whole on both libfabrics
 	$(GOTEST) -tags boot ./tools/verbsvm
@@ -19,7 +18,7 @@ test-verbs-full: ## Test the guest itself, then run those suites whole on both l
 
 # A plain lint run does not see files behind a build tag.
 lint-verbs:
-	lint=$$($(DEPS) golangci-lint); "$$lint" run --build-tags verbsvm,boot ./tools/verbsvm $(VERBS_DEVICE_PKGS)
+	lint=$$($(DEPS) golangci-lint); "$$lint" run --build-tags verbsvm,boot ./tools/verbsvm $(VERBS_PKGS)
 
 lint: lint-verbs
 test-rigs: test-verbs

@@ -1,0 +1,129 @@
+package sdk_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/rig"
+)
+
+// child starts a role, whose first argument is the fabric.
+func (c *trial) child(role string, options ...rig.Option) *rig.Child {
+	c.Helper()
+	return rig.Start(c.T, role, append([]rig.Option{rig.Args(c.fabric.String()), rig.Timeout(hangLimit)}, options...)...)
+}
+
+// withNode runs a role on a node of its fabric, and closes that.
+func withNode(parent *rig.Parent, role func(context.Context, *sdk.Node) error) error {
+	f, err := parseFabric(parent.Args[0])
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 8*hangLimit)
+	defer cancel()
+	node, err := sdk.Open(ctx, f.config())
+	if err != nil {
+		return err
+	}
+	return errors.Join(role(ctx, node), node.Close())
+}
+
+// owner is another process with a window that holds ownerSeed's noise. Once that
+// is exposed, the process never calls the SDK again until it closes.
+type owner struct {
+	*rig.Child
+	peer   *sdk.Peer
+	remote *sdk.Remote
+}
+
+const ownerSeed = 77
+
+// startOwner connects node to a new owner. Its window is in the file, if one is named.
+func (c *trial) startOwner(node *sdk.Node, size int, file string) owner {
+	c.Helper()
+	o := owner{Child: c.child("owner", rig.Args(strconv.Itoa(size), file))}
+	address, text, _ := strings.Cut(o.Expect("ready"), " ")
+	token, err := sdk.ParseToken(text)
+	require.NoError(c, err)
+	o.peer = c.dial(node, address)
+	o.remote = c.attach(o.peer, token)
+	return o
+}
+
+func (o owner) ask(question string) string {
+	o.Send("%s", question)
+	return o.Expect(question)
+}
+
+func playOwner(parent *rig.Parent) error {
+	return withNode(parent, func(_ context.Context, node *sdk.Node) error {
+		region, err := ownerRegion(node, parent.Args[1], parent.Args[2])
+		if err != nil {
+			return err
+		}
+		copy(region.Bytes(), noise(ownerSeed, region.Len()))
+		window, err := region.Expose(0, region.Len(), sdk.ReadWrite)
+		if err != nil {
+			return err
+		}
+		listener, err := node.Listen("127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		token, _ := window.Token().MarshalText()
+		parent.Send("ready %v %s", listener.Addr(), token)
+		return answerQuestions(parent, region.Bytes())
+	})
+}
+
+func ownerRegion(node *sdk.Node, sizeText, path string) (*sdk.Region, error) {
+	size, err := strconv.Atoi(sizeText)
+	if err != nil {
+		return nil, err
+	}
+	if path == "" {
+		return node.Alloc(size)
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return node.MapFile(file, size)
+}
+
+func answerQuestions(parent *rig.Parent, memory []byte) error {
+	for {
+		question, err := parent.Line()
+		var answer uint64
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+		case question == "crc":
+			answer = uint64(sdk.Checksum(memory))
+		case question == "cpu":
+			var usage syscall.Rusage
+			err = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+			answer = uint64(time.Duration(usage.Utime.Nano() + usage.Stime.Nano()))
+		case question == "break-sync":
+			err = failSyncs()
+		default:
+			err = fmt.Errorf("no such question: %q", question)
+		}
+		if err != nil {
+			return err
+		}
+		parent.Send("%s %d", question, answer)
+	}
+}

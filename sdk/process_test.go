@@ -1,0 +1,152 @@
+package sdk_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/efaemu"
+	"github.com/weft-fabric/weft/tools/rig"
+)
+
+func TestAnIdleNodeUsesUnderOnePercentOfACoreAndWakesAtOnce(t *testing.T) {
+	conform(t, func(c *trial) {
+		const stretch = time.Second
+		o := c.startOwner(c.open(), 8, "")
+		cpu := func() time.Duration {
+			used, err := strconv.ParseInt(o.ask("cpu"), 10, 64)
+			require.NoError(c, err)
+			return time.Duration(used)
+		}
+		// The first stretch may hold the end of the start-up, and any may hold a collection.
+		least := stretch
+		for i := 0; i < 5 && least >= stretch/100; i++ {
+			before := cpu()
+			time.Sleep(stretch)
+			least = min(least, cpu()-before)
+		}
+		assert.Less(c, least, stretch/100, "processor time in %v", stretch)
+
+		// Load delays some answers. A node that woke only on a timer would be late with most.
+		var delays []time.Duration
+		for i := range 9 {
+			time.Sleep(time.Duration(20+3*i) * time.Millisecond)
+			start := time.Now()
+			require.NoError(c, o.remote.Read(c.ctx, sdk.Bytes(make([]byte, 8)), 0))
+			delays = append(delays, time.Since(start))
+		}
+		slices.Sort(delays)
+		assert.Less(c, delays[2], 20*time.Millisecond, "%v", delays)
+		require.NoError(c, o.Wait())
+	})
+}
+
+// connectToSelf makes sure that the provider has opened all that it will.
+func connectToSelf(ctx context.Context, node *sdk.Node) (*sdk.Peer, error) {
+	listener, err := node.Listen("127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	return node.Dial(ctx, listener.Addr().String())
+}
+
+func dereference(pointer *int) (recovered runtime.Error) {
+	defer func() { recovered, _ = recover().(runtime.Error) }()
+	*pointer++
+	return nil
+}
+
+func playSignals(parent *rig.Parent) error {
+	early, late := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(early, syscall.SIGTERM)
+	err := withNode(parent, func(ctx context.Context, node *sdk.Node) error {
+		peer, err := connectToSelf(ctx, node)
+		if err != nil {
+			return err
+		}
+		signal.Notify(late, syscall.SIGINT)
+		parent.Send("recovered %v", dereference(nil))
+		parent.Send("caught %v", <-early)
+		parent.Send("caught %v", <-late)
+		return errors.Join(peer.Send(ctx, 1, nil), errorOf(node.Recv(ctx, 1, nil)))
+	})
+	parent.Send("recovered %v", dereference(nil))
+	return err
+}
+
+func TestPanicsAndSignalsWorkAsInAnyGoProgram(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		child := c.child("signals")
+		assert.Contains(c, child.Expect("recovered"), "nil pointer dereference")
+		for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT} {
+			require.NoError(c, child.Signal(sig))
+			assert.Equal(c, sig.String(), child.Expect("caught"))
+		}
+		assert.Contains(c, child.Expect("recovered"), "nil pointer dereference")
+		require.NoError(c, child.Wait())
+		assert.Empty(c, child.Stderr(), "a node with no logger is silent")
+	})
+}
+
+// playLimited asks for 512 MiB under a lower locked-memory limit, and then for a little.
+func playLimited(parent *rig.Parent) error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
+		return err
+	}
+	limit.Cur = min(limit.Max, 128*mib)
+	if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
+		return err
+	}
+	parent.Send("limit %.4g MiB", float64(limit.Cur)/mib)
+	return withNode(parent, func(_ context.Context, node *sdk.Node) error {
+		// The kernel exempts root; the emulation does not.
+		if nobody := 65534; os.Geteuid() == 0 && node.Provider() == config.Verbs {
+			if err := syscall.Setuid(nobody); err != nil {
+				return err
+			}
+		}
+		for _, size := range []int{512 * mib, 64 * kib} {
+			region, err := node.Alloc(size)
+			if err == nil {
+				err = errors.Join(errorOf(region.Expose(0, size, sdk.ReadWrite)), region.Close())
+			}
+			parent.Send("result %q", fmt.Sprint(err))
+		}
+		parent.Send("regions %d", node.Stats().Regions)
+		return nil
+	})
+}
+
+func TestPassingTheLockedMemoryLimitGivesTheSizeTheLimitAndTheFix(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		var env []string
+		if efaemu.Current() != nil {
+			_, env = efaemu.Start(c.T, efaemu.Options{LimitLockedMemory: true})
+		}
+		child := c.child("limited", rig.Env(env...))
+		limit, large := child.Expect("limit"), child.Expect("result")
+		if c.provider == config.TCP || c.provider == config.SHM {
+			assert.Equal(c, `"<nil>"`, large, "nothing is pinned")
+		} else {
+			assert.Regexp(c, "512 MiB.*locked-memory limit is "+limit+".*ulimit -l", large)
+		}
+		assert.Equal(c, `"<nil>"`, child.Expect("result"))
+		assert.Equal(c, "0", child.Expect("regions"))
+		require.NoError(c, child.Wait())
+	})
+}
