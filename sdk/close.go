@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/bits"
 	"slices"
 	"sync"
 	"time"
@@ -90,7 +91,8 @@ func (n *Node) close() error {
 	released := n.waitReleased()
 	finished := make(chan error, 1)
 	go func() { finished <- n.closeDevices() }()
-	limit := time.NewTimer(stuckLimit + time.Duration(n.memory.Bytes()>>30)*time.Second)
+	devices := max(bits.OnesCount64(n.opened.Load()), 1)
+	limit := time.NewTimer(time.Duration(devices)*stuckLimit + time.Duration(n.memory.Bytes()>>30)*time.Second)
 	defer limit.Stop()
 	if !released {
 		limit.Reset(0)

@@ -77,6 +77,9 @@ func (n *Node) converse(ctx context.Context, conn net.Conn, side func() (*Peer, 
 	}
 	if p != nil {
 		n.mu.Lock()
+		if p.err != nil && errors.Is(err, net.ErrClosed) {
+			err = p.err // its end is what closed the connection
+		}
 		p.end(ErrClosed)
 		n.unlockLater()
 	}
