@@ -1,0 +1,353 @@
+//go:build linux
+
+package faults
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/rig"
+)
+
+// child is a node in another process. It runs a service, and takes orders.
+type child struct {
+	*rig.Child
+	contact
+	t testing.TB
+}
+
+type verb string
+
+const (
+	// doConnect connects to order.To, and exercises the connection.
+	doConnect verb = "connect"
+	// doCrowd dials order.To order.Count times, and has one message echoed on each.
+	doCrowd verb = "crowd"
+	// doEcho has one more message echoed on each of those.
+	doEcho verb = "echo"
+	// doFlood starts to write without a pause, and answers once a write has landed.
+	doFlood verb = "flood"
+	// doOutcome waits for the flood to fail.
+	doOutcome verb = "outcome"
+	// doDone waits for the connection to end, and closes it.
+	doDone verb = "done"
+	// doChecksum sums the first order.Count bytes of the child's own window.
+	doChecksum verb = "checksum"
+	// doMeasure collects the garbage and gives a usage. doClock gives only its CPU.
+	doMeasure verb = "measure"
+	doClock   verb = "clock"
+)
+
+type order struct {
+	Verb  verb
+	Way   way      `json:",omitzero"`
+	To    *contact `json:",omitempty"`
+	Count int
+	// Limit, unless zero, is how long to try before answering with Stacks alone.
+	Limit time.Duration
+}
+
+type answer struct {
+	Err           string
+	Lost, Revoked bool
+	CRC           sdk.CRC
+	Usage         usage
+	Stacks        string
+}
+
+// usage is what a child's process holds.
+type usage struct {
+	gauges
+	Goroutines, Descriptors int
+	// Own is the SDK's memory: the Go heap, the stacks and its buffers. Resident
+	// includes the provider's.
+	Own, Resident int64
+	CPU           time.Duration
+}
+
+func spawn(t testing.TB, cfg config.Config, options ...rig.Option) *child {
+	t.Helper()
+	return spawnAt(t, cfg, "127.0.0.1:0", options...)
+}
+
+func spawnAt(t testing.TB, cfg config.Config, listen string, options ...rig.Option) *child {
+	t.Helper()
+	needLibrary(t)
+	c := &child{t: t, Child: rig.Start(t, "node", append(options, rig.Timeout(hang), rig.Args(toJSON(t, cfg), listen))...)}
+	require.NoError(t, json.Unmarshal([]byte(c.Line()), &c.contact))
+	return c
+}
+
+func toJSON[T any](t testing.TB, value T) string {
+	t.Helper()
+	text, err := json.Marshal(value)
+	require.NoError(t, err)
+	return string(text)
+}
+
+// tell gives an order, and hear waits for its answer.
+func (c *child) tell(o order) {
+	c.t.Helper()
+	c.Send("%s", toJSON(c.t, o))
+}
+
+func (c *child) hear() (a answer) {
+	c.t.Helper()
+	require.NoError(c.t, json.Unmarshal([]byte(c.Line()), &a))
+	return a
+}
+
+func (c *child) ask(o order) answer {
+	c.t.Helper()
+	c.tell(o)
+	return c.hear()
+}
+
+func (c *child) must(o order) answer {
+	c.t.Helper()
+	a := c.ask(o)
+	require.Empty(c.t, a.Err, "%v: %s", c, o.Verb)
+	return a
+}
+
+func (c *child) connect(w way, to contact) {
+	c.t.Helper()
+	c.must(order{Verb: doConnect, Way: w, To: &to})
+}
+
+func (c *child) flood(w way, to contact) {
+	c.t.Helper()
+	c.connect(w, to)
+	c.must(order{Verb: doFlood})
+}
+
+// requireFloodLost waits until the child has lost the peer that it floods.
+func (c *child) requireFloodLost() {
+	c.t.Helper()
+	for _, v := range []verb{doOutcome, doDone} {
+		a := c.ask(order{Verb: v})
+		require.True(c.t, a.Lost, "%s: %s", v, a.Err)
+	}
+}
+
+func (c *child) measure() usage {
+	c.t.Helper()
+	return c.must(order{Verb: doMeasure}).Usage
+}
+
+func (u usage) hasPeers(want int) error {
+	if u.Peers != want {
+		return fmt.Errorf("the child has %d peers, not %d", u.Peers, want)
+	}
+	return nil
+}
+
+// requireBackTo waits until the child holds no more than it did before.
+func (c *child) requireBackTo(before usage) {
+	c.t.Helper()
+	eventually(c.t, func() error {
+		after := c.measure()
+		if after.gauges != before.gauges || after.Goroutines > before.Goroutines || after.Descriptors > before.Descriptors {
+			return fmt.Errorf("%v held %+v, and now holds %+v", c, before, after)
+		}
+		return nil
+	})
+}
+
+// actor is the child's own side.
+type actor struct {
+	node    *sdk.Node
+	service *service
+	client  client
+	crowd   []*sdk.Peer
+	flooded <-chan error
+}
+
+func playNode(parent *rig.Parent) error {
+	var cfg config.Config
+	if err := json.Unmarshal([]byte(parent.Args[0]), &cfg); err != nil {
+		return err
+	}
+	node, err := sdk.Open(context.Background(), cfg)
+	if err != nil {
+		return err
+	}
+	a := &actor{node: node}
+	if a.service, err = newService(node, cfg, parent.Args[1]); err != nil {
+		return err
+	}
+	out := json.NewEncoder(os.Stdout)
+	for err = out.Encode(a.service.contact); err == nil; {
+		var line string
+		var o order
+		if line, err = parent.Line(); errors.Is(err, io.EOF) {
+			return node.Close()
+		}
+		if err = errors.Join(err, json.Unmarshal([]byte(line), &o)); err != nil {
+			break
+		}
+		err = out.Encode(a.attempt(o))
+	}
+	return err
+}
+
+func (a *actor) attempt(o order) answer {
+	var reply answer
+	var limit <-chan time.Time
+	if o.Limit > 0 {
+		limit = time.After(o.Limit)
+	}
+	select {
+	case err := <-background(func() error { return a.obey(o, &reply) }):
+		if err != nil {
+			reply.Err, reply.Lost, reply.Revoked = err.Error(), errors.Is(err, sdk.ErrPeerLost), errors.Is(err, sdk.ErrRevoked)
+		}
+		return reply
+	case <-limit:
+		stacks := make([]byte, 1<<20)
+		return answer{Stacks: string(stacks[:runtime.Stack(stacks, true)])}
+	}
+}
+
+// obey needs no deadline: the test has one on each answer.
+func (a *actor) obey(o order, reply *answer) (err error) {
+	ctx := context.Background()
+	switch o.Verb {
+	case doConnect:
+		if a.client, err = o.Way.reach(ctx, a.node, *o.To); err != nil {
+			return err
+		}
+		return a.client.exercise(ctx)
+	case doCrowd:
+		if a.crowd, err = dialAll(ctx, a.node, o.To.Listen, o.Count); err != nil {
+			return err
+		}
+		fallthrough
+	case doEcho:
+		return echoAll(ctx, a.crowd)
+	case doFlood:
+		landed, remote := make(chan error, 1), a.client.remote
+		a.flooded = background(func() error { return flood(a.node, remote, landed) })
+		return <-landed
+	case doOutcome:
+		return <-a.flooded
+	case doDone:
+		<-a.client.Done()
+		return errors.Join(a.client.Err(), a.client.Close())
+	case doChecksum:
+		reply.CRC = sdk.Checksum(a.service.region.Bytes()[:o.Count])
+		return nil
+	case doMeasure:
+		reply.Usage, err = measure(a.node)
+		return err
+	case doClock:
+		var used syscall.Rusage
+		err = syscall.Getrusage(syscall.RUSAGE_SELF, &used)
+		reply.Usage.CPU = time.Duration(used.Utime.Nano() + used.Stime.Nano())
+		return err
+	}
+	return fmt.Errorf("unknown order %q", o.Verb)
+}
+
+func dialAll(ctx context.Context, node *sdk.Node, address string, count int) ([]*sdk.Peer, error) {
+	const atOnce = 50
+	peers, failures := make([]*sdk.Peer, count), make([]error, count)
+	for first := 0; first < count; first += atOnce {
+		var dialling sync.WaitGroup
+		for i := first; i < min(first+atOnce, count); i++ {
+			dialling.Go(func() { peers[i], failures[i] = node.Dial(ctx, address) })
+		}
+		dialling.Wait()
+	}
+	return peers, errors.Join(failures...)
+}
+
+func echoAll(ctx context.Context, peers []*sdk.Peer) error {
+	words := func(i int) []byte { return fmt.Appendf(nil, "peer %d of process %d", i, os.Getpid()) }
+	for i, peer := range peers {
+		if err := peer.Send(ctx, echoTag, words(i)); err != nil {
+			return err
+		}
+	}
+	for i, peer := range peers {
+		m, err := peer.Recv(ctx, replyTag, make([]byte, 64))
+		if err != nil {
+			return err
+		}
+		if string(m.Data) != string(words(i)) {
+			return fmt.Errorf("%q came back as %q", words(i), m.Data)
+		}
+	}
+	return nil
+}
+
+// A flood fills the first floodSize bytes of a window with floodByte. That is
+// more than the sockets hold, so a suspended writer is stopped inside a write.
+const (
+	floodSize = 16 << 20
+	floodByte = 0xf1
+)
+
+func floodChecksum() sdk.CRC { return sdk.Checksum(bytes.Repeat([]byte{floodByte}, floodSize)) }
+
+// flood keeps two writes under way until one fails. It sends the first result to landed.
+func flood(node *sdk.Node, remote *sdk.Remote, landed chan<- error) error {
+	source, err := node.Alloc(floodSize)
+	if err != nil {
+		landed <- err
+		return err
+	}
+	defer source.Close()
+	fill(source.Bytes(), floodByte)
+	queue := node.NewQueue(2)
+	defer queue.Close()
+
+	ctx, write := context.Background(), remote.WriteOp(0, source.All(), 0)
+	_, err = queue.Submit(ctx, write)
+	for first := true; err == nil; first = false {
+		var done [1]sdk.Completion
+		if _, err = queue.Submit(ctx, write); err == nil {
+			_, err = queue.Wait(ctx, done[:])
+		}
+		if err = errors.Join(err, done[0].Err); first {
+			landed <- err
+		}
+	}
+	return err
+}
+
+func measure(node *sdk.Node) (usage, error) {
+	debug.FreeOSMemory()
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	descriptors, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		return usage{}, err
+	}
+	statm, err := os.ReadFile("/proc/self/statm")
+	if err != nil {
+		return usage{}, err
+	}
+	var size, resident int64
+	_, err = fmt.Sscan(string(statm), &size, &resident)
+	return usage{
+		gauges: gaugesOf(node), Goroutines: runtime.NumGoroutine(), Descriptors: len(descriptors),
+		Own:      int64(memory.HeapAlloc+memory.StackInuse) + node.Stats().RegisteredBytes,
+		Resident: resident * int64(os.Getpagesize()),
+	}, err
+}

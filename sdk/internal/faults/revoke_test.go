@@ -1,0 +1,109 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/sdk"
+)
+
+// poison fills a revoked window: a late byte of the flood would show in it.
+const poison = 0x5a
+
+// flooded returns a window of this process, and a child that is writing into it.
+func flooded(t *testing.T, w way, peerTimeout time.Duration) (*sdk.Node, *service, *child) {
+	cfg := w.config(peerTimeout)
+	node := open(t, cfg)
+	owner, writer := serve(t, node, cfg), spawn(t, cfg)
+	writer.flood(w, owner.contact)
+	return node, owner, writer
+}
+
+func TestRevokeStopsALiveWriter(t *testing.T) {
+	each(t, tcpWays, func(t *testing.T, w way) {
+		node, owner, writer := flooded(t, w, never)
+		require.NoError(t, owner.window.Revoke(bounded(t)))
+		fill(owner.region.Bytes(), poison)
+
+		outcome := writer.ask(order{Verb: doOutcome})
+		require.True(t, outcome.Revoked, outcome.Err)
+		require.Equal(t, 1, node.Stats().Peers, "a writer that gives way keeps its connection")
+		require.NoError(t, writer.Wait())
+		requirePeers(t, node, 0)
+		requireFilled(t, owner.region.Bytes(), poison)
+		require.NoError(t, owner.region.Close())
+	})
+}
+
+func TestRevokeWaitsForAWriterThatIsSuspendedBriefly(t *testing.T) {
+	each(t, tcpWays, func(t *testing.T, w way) {
+		node, owner, writer := flooded(t, w, never)
+		writer.Suspend()
+		require.ErrorIs(t, owner.window.Revoke(within(t, moment)), context.DeadlineExceeded)
+
+		writer.Resume()
+		require.NoError(t, owner.window.Revoke(bounded(t)))
+		fill(owner.region.Bytes(), poison)
+		outcome := writer.ask(order{Verb: doOutcome})
+		require.True(t, outcome.Revoked, outcome.Err)
+		require.NoError(t, writer.Wait())
+		requirePeers(t, node, 0)
+		requireFilled(t, owner.region.Bytes(), poison)
+	})
+}
+
+func TestRevokeCutsOffAWriterThatStaysSuspended(t *testing.T) {
+	t.Parallel()
+	_, owner, writer := flooded(t, dialledMsg, brief())
+	writer.Suspend()
+	require.NoError(t, owner.window.Revoke(bounded(t)))
+	fill(owner.region.Bytes(), poison)
+
+	writer.Resume()
+	writer.requireFloodLost()
+	require.NoError(t, writer.Wait())
+	requireFilled(t, owner.region.Bytes(), poison)
+	require.NoError(t, owner.region.Close())
+}
+
+// An RDM endpoint cannot drop one peer's socket, so the rest of the write may
+// yet land. The SDK must say so, and keep the memory for it to land in.
+func TestRevokeQuarantinesWhatASuspendedWriterMayStillReach(t *testing.T) {
+	each(t, []way{dialledRDM, addedRDM}, func(t *testing.T, w way) {
+		node, owner, writer := flooded(t, w, brief())
+		writer.Suspend()
+		require.ErrorIs(t, owner.window.Revoke(bounded(t)), sdk.ErrQuarantined)
+		require.ErrorIs(t, owner.region.Close(), sdk.ErrQuarantined)
+		// Had the memory been unmapped, this would be likely to take its place.
+		successor := serve(t, node, w.config(brief()))
+
+		writer.Resume()
+		outcome := writer.ask(order{Verb: doOutcome})
+		require.True(t, outcome.Lost || outcome.Revoked, outcome.Err)
+		done := writer.ask(order{Verb: doDone})
+		require.True(t, done.Lost, done.Err)
+		writer.connect(w, successor.contact)
+		requireFilled(t, successor.region.Bytes()[:floodSize], 0)
+	})
+}
+
+func TestRevokeDoesNotWaitForAKilledWriter(t *testing.T) {
+	each(t, dialledWays, func(t *testing.T, w way) {
+		_, owner, writer := flooded(t, w, never)
+		writer.Kill()
+		err := owner.window.Revoke(bounded(t))
+		if w == dialledRDM {
+			require.ErrorIs(t, err, sdk.ErrQuarantined, "the socket may hold more of its write")
+			return
+		}
+		require.NoError(t, err)
+		fill(owner.region.Bytes(), poison)
+		await(t, "a moment to pass", within(t, moment).Done())
+		requireFilled(t, owner.region.Bytes(), poison)
+	})
+}
