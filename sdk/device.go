@@ -59,6 +59,7 @@ type device struct {
 	expects  atomic.Bool   // RMA is in flight, so a completion should come soon
 	stalled  atomic.Bool   // a link waits to try again after EAGAIN
 	quickest atomic.Int64  // the shortest step seen, in nanoseconds
+	misses   atomic.Uint32 // spins in a row that found nothing
 	steps    atomic.Uint32 // counts steps, to pace the reading of events
 
 	// progress is held by whoever posts and polls, and guards these fields.

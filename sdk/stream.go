@@ -12,7 +12,7 @@ import (
 
 const (
 	// firstResend is longer than any peer delays an acknowledgement.
-	firstResend = 6 * maxTick
+	firstResend = 4 * maxTick
 	maxResend   = 2 * time.Second
 	// maxBacklog bounds the frames other than messages that wait for a peer
 	// which asks and asks, and never acknowledges.

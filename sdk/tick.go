@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxTick = 50 * time.Millisecond
+	maxTick = 100 * time.Millisecond
 	// trimEvery is how long spare memory stays unused before it is given back.
 	trimEvery = 2 * time.Second
 	// linkGrace is how long a new peer waits for its other links once one is up.

@@ -56,8 +56,7 @@ func (p *presence) close() {
 
 var ding = []byte{0}
 
-// ring may fail: the bell is full already, or in another network namespace,
-// where the peer's own timer has to do.
+// ring may fail, if the bell is full of rings already or its owner is gone.
 func (p *presence) ring(b bell) { _ = unix.Sendto(p.doorbell, ding, unix.MSG_DONTWAIT, b) }
 
 // present reports whether an endpoint that was announced still exists.
@@ -99,7 +98,9 @@ func HostID() string {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	var stat unix.Stat_t
 	_ = unix.Stat(shmFolder, &stat)
-	// Cross-memory attach finds a peer by its process id.
+	// Cross-memory attach finds a peer by its process id, and a doorbell's name
+	// belongs to a network namespace.
 	pids, _ := os.Readlink("/proc/self/ns/pid")
-	return fmt.Sprintf("host %.13s, %s %x, %s, user %d", boot, shmFolder, stat.Dev, pids, os.Geteuid())
+	network, _ := os.Readlink("/proc/thread-self/ns/net")
+	return fmt.Sprintf("host %.13s, %s %x, %s, %s, user %d", boot, shmFolder, stat.Dev, pids, network, os.Geteuid())
 }

@@ -1,0 +1,94 @@
+package sdk
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// idleSpin is how long polling goes on after the last traffic, and busySpin
+	// the same while RMA is in flight.
+	idleSpin = 100 * time.Microsecond
+	busySpin = time.Millisecond
+	// crowdedSpin replaces both when every processor is polling, since Go looks
+	// for network readiness only on a processor that has nothing to run.
+	crowdedSpin = 40 * time.Microsecond
+	// After maxMisses spins in a row that found nothing, traffic is rare or the
+	// peer needs this very core, and only every retrySpin-th wait spins.
+	maxMisses = 4
+	retrySpin = 64
+	// longStep is the least duration of a step in which the provider must have
+	// moved bytes: the target of RMA sees no completions.
+	longStep = 3 * time.Microsecond
+	// maxGuess bounds polling on that evidence alone.
+	maxGuess = 20 * time.Millisecond
+)
+
+// spinners counts the goroutines of this process that are polling, and
+// processors is GOMAXPROCS as of the last tick.
+var spinners, processors atomic.Int32
+
+// pace decides how long a goroutine keeps polling.
+type pace struct {
+	least time.Duration // how long it must, whatever it finds
+
+	last    time.Duration // the end of the last round
+	active  time.Duration // the last sign of work
+	certain time.Duration // the last completion
+	yielded time.Duration
+	frugal  bool // spinning has not paid lately
+	waited  bool // a round has found nothing
+}
+
+// keepOn takes the result of a round of steps, and reports whether another is
+// worthwhile. d is one of the devices that were polled.
+func (p *pace) keepOn(d *device, found activity) bool {
+	at := now()
+	took, quickest := at-p.last, time.Duration(d.quickest.Load())
+	switch {
+	case p.last == 0:
+		misses := d.misses.Load()
+		p.active, p.certain, p.yielded = at, at, at
+		p.frugal = misses >= maxMisses && misses%retrySpin != 0
+	case found >= traffic:
+		p.active, p.certain = at, at
+		p.paid(d)
+	case found == quiet && took > longStep && took > 6*quickest && at-p.certain < maxGuess:
+		p.active = at
+		p.paid(d)
+	default:
+		if p.waited = true; took < quickest {
+			d.quickest.Store(int64(took))
+		}
+	}
+
+	limit, crowded := idleSpin, spinners.Load() >= processors.Load()
+	switch {
+	case crowded && !p.frugal:
+		limit = crowdedSpin
+	case d.expects.Load() && !crowded:
+		limit = busySpin
+	case p.frugal:
+		limit = 0
+	}
+	if at-p.active > max(limit, p.least) {
+		d.misses.Add(1)
+		return false
+	}
+	if found == wakeful || crowded && at-p.yielded > crowdedSpin {
+		runtime.Gosched()
+		at = now()
+		p.yielded = at
+	}
+	p.last = at
+	return true
+}
+
+// paid notes that work was found, which counts for spinning if that came first.
+func (p *pace) paid(d *device) {
+	if p.waited && d.misses.Load() != 0 {
+		d.misses.Store(0)
+	}
+	p.frugal = p.frugal && !p.waited
+}
