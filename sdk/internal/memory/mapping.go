@@ -15,7 +15,7 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
-// hugePage is the size of a transparent huge page. From half of that on, a mapping
+// hugePage is the size of a transparent huge page. A mapping that can fill one
 // is aligned for them: they make registration, and the kernel's copies, much cheaper.
 const hugePage = 2 << 20
 
@@ -31,8 +31,8 @@ func Map(size int) (*Mapping, error) {
 		return &Mapping{}, nil
 	}
 	slack := 0
-	if size >= hugePage/2 && size < 1<<60 {
-		slack = hugePage + -size&(hugePage-1)
+	if size >= hugePage && size < 1<<60 {
+		slack = hugePage
 	}
 	whole, err := unix.Mmap(-1, 0, size+slack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
@@ -41,7 +41,7 @@ func Map(size int) (*Mapping, error) {
 	data := whole
 	if slack > 0 {
 		data = whole[-address(whole)&(hugePage-1):]
-		preferHugePages(data)
+		preferHugePages(data[:size&^(hugePage-1)])
 	}
 	return &Mapping{Data: data[:size:size], whole: whole}, nil
 }
