@@ -15,7 +15,7 @@ const (
 	standby = time.Millisecond
 	// maxNap is the longest sleep of a device that nothing can wake, and
 	// maxSleep that of any other.
-	maxNap   = 16 * time.Millisecond
+	maxNap   = 32 * time.Millisecond
 	maxSleep = time.Second
 )
 
@@ -100,7 +100,8 @@ func (d *device) runBackground() {
 		if d.stalled.Load() || !d.worker.Wakes() && d.expects.Load() {
 			limit = standby
 		} else if !d.worker.Wakes() {
-			limit, nap = nap, min(2*nap, longestNap)
+			// Devices that nap alike wake together, which costs one wake-up.
+			limit, nap = nap-now()%nap, min(2*nap, longestNap)
 		}
 		if eager = d.park(limit); eager {
 			nap = standby

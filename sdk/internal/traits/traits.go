@@ -34,6 +34,9 @@ type Traits struct {
 	Atomics bool
 	// Doorbell says that there is no wait descriptor, and that senders ring instead.
 	Doorbell bool
+	// Restless says that the wait descriptor is of no use: after its first event it
+	// stays readable, since only fi_cq_sread drains and arms it.
+	Restless bool
 	// OutlivesClose says that a peer can reach posted buffers after the endpoint is closed.
 	OutlivesClose bool
 	// Inject says that fi_inject saves work and cannot overrun anything.
@@ -73,6 +76,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 		}
 	case config.EFA, config.EFADirect:
 		t.Hardware, t.LateWrites, t.Probes, t.Polls = true, true, true, 4
+		t.Restless = provider == config.EFA
 	default:
 		t.Receives, t.Window = 32, 16
 	}

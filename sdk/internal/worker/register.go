@@ -73,16 +73,22 @@ func (w *Worker) Register(data []byte, access Access) (Registration, error) {
 
 func (w *Worker) explainRegister(size int, err error) error {
 	what := fmt.Sprintf("register %s on %s", Size(size), w.limits.Domain)
-	var limit unix.Rlimit
-	switch {
-	case errors.Is(err, sys.FI_EIO) || errors.Is(err, sys.FI_ENODEV):
+	if errors.Is(err, sys.FI_EIO) || errors.Is(err, sys.FI_ENODEV) {
 		return fmt.Errorf("%s: %w: %w", what, ErrDeviceFailed, err)
-	case w.traits.Hardware && (errors.Is(err, sys.FI_ENOMEM) || errors.Is(err, sys.FI_EPERM)) &&
-		unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) == nil && limit.Cur != unix.RLIM_INFINITY:
-		return fmt.Errorf("%s: %w: the locked-memory limit is %s, and each region and window counts once for each device; "+
-			"raise it with `ulimit -l unlimited`, LimitMEMLOCK=infinity (systemd) or --ulimit memlock=-1 (Docker)", what, err, Size(limit.Cur))
 	}
-	return fmt.Errorf("%s: %w", what, err)
+	return fmt.Errorf("%s: %w", what, w.explainLimit(err))
+}
+
+// explainLimit names the locked-memory limit if that may be the cause. Providers
+// pin buffers of their own too, so opening an endpoint can fail for it.
+func (w *Worker) explainLimit(err error) error {
+	var limit unix.Rlimit
+	if w.traits.Hardware && (errors.Is(err, sys.FI_ENOMEM) || errors.Is(err, sys.FI_EPERM)) &&
+		unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) == nil && limit.Cur != unix.RLIM_INFINITY {
+		return fmt.Errorf("%w: the locked-memory limit is %s, and each region and window counts once for each device; "+
+			"raise it with `ulimit -l unlimited`, LimitMEMLOCK=infinity (systemd) or --ulimit memlock=-1 (Docker)", err, Size(limit.Cur))
+	}
+	return err
 }
 
 // Size is a number of bytes that prints in binary units.

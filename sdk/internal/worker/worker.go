@@ -76,7 +76,7 @@ func Open(index int, provider config.Provider, endpoint config.Endpoint, source 
 	}
 	// shm takes the signal handlers when an endpoint opens, and efa opens one of shm's.
 	if err := sys.KeepSignalHandlers(func() error { return w.open(endpoint == config.EndpointMsg) }); err != nil {
-		return nil, errors.Join(err, w.Close())
+		return nil, errors.Join(w.explainLimit(err), w.Close())
 	}
 	return w, nil
 }
@@ -128,7 +128,7 @@ func (w *Worker) openQueue() error {
 	if w.traits.OnDemand {
 		attr.Size = 4 * MaxBatch // tcp keeps what overflows, and a short ring stays in the cache
 	}
-	if !w.traits.Doorbell && sys.CqOpen(w.domain, &attr, &w.cq, nil) == nil {
+	if !w.traits.Doorbell && !w.traits.Restless && sys.CqOpen(w.domain, &attr, &w.cq, nil) == nil {
 		w.wakes.Store(w.watchObject(&w.cq.Fid) == nil)
 		return nil
 	}
