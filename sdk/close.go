@@ -35,11 +35,15 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	}
 	n.unlockLater()
 
+	left := slices.Clone(peers)
 	err := n.waitUntil(ctx, func() bool {
-		peers = slices.DeleteFunc(peers, (*Peer).drained)
-		return len(peers) == 0
+		left = slices.DeleteFunc(left, (*Peer).drained)
+		return len(left) == 0
 	})
 	n.mu.Lock()
+	if err == nil && slices.ContainsFunc(peers, func(p *Peer) bool { return p.cutShort }) {
+		err = errCutShort
+	}
 	if err == nil && n.undelivered > 0 {
 		err = fmt.Errorf("%w: %d of the node's peers ended with messages unacknowledged", ErrPeerLost, n.undelivered)
 	}
@@ -67,8 +71,8 @@ func (n *Node) close() error {
 	n.closeListeners()
 	n.mu.Lock()
 	n.closing = true
-	for _, o := range n.anyOps.Values() {
-		o.end(ErrClosed)
+	for n.anyOps.Len() > 0 {
+		n.anyOps.Back().Value.end(ErrClosed)
 	}
 	peers := slices.Collect(maps.Values(n.peers))
 	for _, p := range peers {

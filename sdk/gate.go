@@ -29,7 +29,8 @@ func (o *op) obstacle() *op {
 		if o.kind == OpWrite && old.kind == OpWrite && old.remote == o.remote && !old.settled {
 			return old
 		}
-		if stores && old.span.region != nil && (old.kind == OpRead || old.kind == OpRecv) && o.overlaps(old) {
+		// What only reads the bytes matters too, or its peer would get the new ones.
+		if stores && old.span.region != nil && (old.kind == OpRead || old.kind == OpRecv || !old.settled) && o.overlaps(old) {
 			return old
 		}
 	}
@@ -37,21 +38,28 @@ func (o *op) obstacle() *op {
 }
 
 func (o *op) overlaps(old *op) bool {
+	if old.kind == OpSend {
+		return o.covers(old.span.data)
+	}
 	for e := old.pieces.Front(); e != nil; e = e.Next() {
-		local := e.Value.local
-		if !memory.Overlap(local, o.span.data) {
-			continue
-		}
-		if !o.paged {
+		if o.covers(e.Value.local) {
 			return true
-		}
-		for _, page := range o.pages {
-			if memory.Overlap(local, o.span.data[page.Local:][:page.Len]) {
-				return true
-			}
 		}
 	}
 	return false
+}
+
+// covers reports whether the op's local memory shares a byte with local.
+func (o *op) covers(local []byte) bool {
+	if !memory.Overlap(local, o.span.data) {
+		return false
+	}
+	for _, page := range o.pages {
+		if memory.Overlap(local, o.span.data[page.Local:][:page.Len]) {
+			return true
+		}
+	}
+	return !o.paged
 }
 
 // reviewGated starts the operations whose way is clear, and fails those whose

@@ -23,6 +23,8 @@ const (
 	byeGrace = 250 * time.Millisecond
 )
 
+var errCutShort = fmt.Errorf("messages were unacknowledged when it was %w", ErrClosed)
+
 // Shutdown refuses new operations on the peer, waits for those under way and
 // for every message to be acknowledged, and then closes it. nil means that the
 // peer's node has all that was sent. The peer is closed even if ctx ends first.
@@ -35,6 +37,8 @@ func (p *Peer) Shutdown(ctx context.Context) error {
 	n.mu.Lock()
 	if err == nil && p.undelivered {
 		err = fmt.Errorf("messages are unacknowledged: %w", cmp.Or(p.err, ErrPeerLeft))
+	} else if err == nil && p.cutShort {
+		err = errCutShort
 	}
 	n.mu.Unlock()
 	if err != nil {
@@ -79,6 +83,7 @@ func (p *Peer) beginLeaving() {
 
 func (p *Peer) abort() {
 	p.beginLeaving()
+	p.cutShort = p.cutShort || p.err == nil && (p.hasMessages || p.holdsAcceptedParcel())
 	p.aborted = true
 	p.withdrawAll()
 	p.endOps(ErrClosed)

@@ -212,6 +212,7 @@ func (p *Peer) takeParcels(h hazard) func() {
 			if o := pl.op; o != nil {
 				n.mu.Lock()
 				o.span.region.hazard = max(o.span.region.hazard, h)
+				o.span.region.stillRead = o.span.region.stillRead || h == active
 				o.letGo()
 				n.mu.Unlock()
 			}

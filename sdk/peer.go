@@ -52,6 +52,7 @@ type Peer struct {
 	quiesced    bool          // it said goodbye with no RMA in flight
 	released    bool
 	undelivered bool
+	cutShort    bool // it was aborted with messages unacknowledged
 
 	stream
 	outbox    credit.Outbox[*op]

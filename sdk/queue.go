@@ -112,8 +112,11 @@ func (q *Queue) submit(ctx context.Context, spec *Op) error {
 		n.unlock()
 		ready = n.prepare(spec)
 		n.mu.Lock()
-		if ready.err == nil && q.closed {
-			ready.err = ErrClosed
+		if q.closed { // whoever took completions may have finished
+			if ready.parcel != nil {
+				ready.parcel.recycle()
+			}
+			return ErrClosed
 		}
 	}
 	o := n.newOp(spec)

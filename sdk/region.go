@@ -33,6 +33,8 @@ type Region struct {
 	windows  []*Window
 	hazard   hazard
 	deferred bool // it is freed when its last lease ends
+	// stillRead says that a lost peer may resume reading a message from it.
+	stillRead bool
 }
 
 // Alloc returns a new region of size zeroed bytes, outside the Go heap. It
@@ -162,7 +164,7 @@ func (r *Region) settled() (settled, lost bool) {
 			lost = true
 		}
 	}
-	return true, lost
+	return true, lost || r.stillRead && !r.node.unreachable
 }
 
 // Close revokes the region's windows, fails its operations with [ErrClosed],

@@ -148,11 +148,13 @@ func (l *link) retry() int {
 		}
 		// A message is accepted already, so its pull waits for as long as the peer lives.
 		if p.kind == postPiece && p.piece.op.message == nil && at-max(p.since, l.stalledSince) > deadline {
+			p.piece.op.live++ // it may be listed again, and must not be reused before then
 			late = append(late, p.piece.op)
 		}
 	}
 	for _, o := range late {
 		o.end(fmt.Errorf("%w: the provider would not take it for %v; the peer may be absent or stopped: %w", ErrStalled, deadline, sys.FI_EAGAIN))
+		o.letGo()
 	}
 	return 1
 }
