@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -102,23 +103,28 @@ func TestPanicsAndSignalsWorkAsInAnyGoProgram(t *testing.T) {
 	})
 }
 
-// playLimited asks for 512 MiB under a lower locked-memory limit, and then for a little.
+// playLimited works under a locked-memory limit: it connects, asks for 512 MiB,
+// and then for a little.
 func playLimited(parent *rig.Parent) error {
 	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
+	wanted, err := strconv.ParseUint(parent.Args[1], 10, 64)
+	if err = errors.Join(err, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit)); err != nil {
 		return err
 	}
-	limit.Cur = min(limit.Max, 128*mib)
+	limit.Cur = min(limit.Max, wanted)
 	if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
 		return err
 	}
-	parent.Send("limit %.4g MiB", float64(limit.Cur)/mib)
-	return withNode(parent, func(_ context.Context, node *sdk.Node) error {
-		// The kernel exempts root; the emulation does not.
-		if nobody := 65534; os.Geteuid() == 0 && node.Provider() == config.Verbs {
-			if err := syscall.Setuid(nobody); err != nil {
-				return err
-			}
+	// The kernel exempts root; the emulation does not.
+	if nobody := 65534; os.Geteuid() == 0 && strings.HasPrefix(parent.Args[0], config.Verbs.String()) {
+		if err := syscall.Setuid(nobody); err != nil {
+			return err
+		}
+	}
+	parent.Send("limit %d", limit.Cur)
+	return withNode(parent, func(ctx context.Context, node *sdk.Node) error {
+		if _, err := node.Dial(ctx, parent.Args[2]); err != nil {
+			return err
 		}
 		for _, size := range []int{512 * mib, 64 * kib} {
 			region, err := node.Alloc(size)
@@ -132,21 +138,44 @@ func playLimited(parent *rig.Parent) error {
 	})
 }
 
+// startLimited returns the child and its limit, which the hard limit may have lowered.
+func (c *trial) startLimited(limit int) (*rig.Child, int) {
+	var env []string
+	if network := efaemu.Current(); network != nil {
+		// Plain efa pins a buffer for each entry of its queues.
+		var err error
+		env, err = network.Env(efaemu.Options{LimitLockedMemory: true, SendQueueDepth: 64, ReceiveQueueDepth: 256})
+		require.NoError(c, err)
+	}
+	child := c.child("limited", rig.Env(env...), rig.Args(strconv.Itoa(limit), c.listen(c.open()).Addr().String()))
+	limit, err := strconv.Atoi(child.Expect("limit"))
+	require.NoError(c, err)
+	return child, limit
+}
+
+func (f fabric) pinsMemory() bool { return f.provider != config.TCP && f.provider != config.SHM }
+
 func TestPassingTheLockedMemoryLimitGivesTheSizeTheLimitAndTheFix(t *testing.T) {
 	conformAlways(t, func(c *trial) {
-		var env []string
-		if efaemu.Current() != nil {
-			_, env = efaemu.Start(c.T, efaemu.Options{LimitLockedMemory: true})
-		}
-		child := c.child("limited", rig.Env(env...))
-		limit, large := child.Expect("limit"), child.Expect("result")
-		if c.provider == config.TCP || c.provider == config.SHM {
-			assert.Equal(c, `"<nil>"`, large, "nothing is pinned")
+		child, limit := c.startLimited(128 * mib)
+		if large := child.Expect("result"); c.pinsMemory() {
+			assert.Regexp(c, fmt.Sprintf("512 MiB.*locked-memory limit is %.4g MiB.*ulimit -l", float64(limit)/mib), large)
 		} else {
-			assert.Regexp(c, "512 MiB.*locked-memory limit is "+limit+".*ulimit -l", large)
+			assert.Equal(c, `"<nil>"`, large)
 		}
 		assert.Equal(c, `"<nil>"`, child.Expect("result"))
 		assert.Equal(c, "0", child.Expect("regions"))
 		require.NoError(c, child.Wait())
+	})
+}
+
+func TestALockedMemoryLimitTooLowToConnectIsNamed(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		child, _ := c.startLimited(64 * kib) // the default of many containers
+		if err := child.Wait(); c.pinsMemory() {
+			assert.Regexp(c, "locked-memory limit is 64 KiB.*ulimit -l", child.Stderr())
+		} else {
+			assert.NoError(c, err)
+		}
 	})
 }
