@@ -117,9 +117,13 @@ func playLimited(parent *rig.Parent) error {
 	}
 	// The kernel exempts root; the emulation does not.
 	if nobody := 65534; os.Geteuid() == 0 && strings.HasPrefix(parent.Args[0], config.Verbs.String()) {
-		if err := syscall.Setuid(nobody); err != nil {
+		// Setuid gives each thread credentials of its own, and an RDMA device serves
+		// only those that opened it. A new image has one set again.
+		self, err := os.Executable()
+		if err = errors.Join(err, syscall.Setuid(nobody)); err != nil {
 			return err
 		}
+		return syscall.Exec(self, os.Args, os.Environ())
 	}
 	parent.Send("limit %d", limit.Cur)
 	return withNode(parent, func(ctx context.Context, node *sdk.Node) error {

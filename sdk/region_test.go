@@ -2,6 +2,7 @@ package sdk_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 )
 
@@ -69,10 +71,19 @@ func TestAReadOnlyMappingCanBeSentButNotChanged(t *testing.T) {
 		file, err := os.Open(path)
 		require.NoError(c, err)
 		defer file.Close()
-		memory, err := unix.Mmap(int(file.Fd()), 0, len(data), unix.PROT_READ, unix.MAP_SHARED)
-		require.NoError(c, err)
-		c.resources = append(c.resources, mapping(memory))
-		region := c.keepRegion(d.a.Register(memory))
+		register := func(flags int) (*sdk.Region, error) {
+			memory, err := unix.Mmap(int(file.Fd()), 0, len(data), unix.PROT_READ, flags)
+			require.NoError(c, err)
+			c.resources = append(c.resources, mapping(memory))
+			return d.a.Register(memory)
+		}
+		region, err := register(unix.MAP_SHARED)
+		if c.provider == config.Verbs && errors.Is(err, unix.EFAULT) {
+			// Some kernels, the guest's among them, refuse to pin it. The error's advice must work.
+			require.ErrorContains(c, err, "MAP_PRIVATE")
+			region, err = register(unix.MAP_PRIVATE)
+		}
+		c.keepRegion(region, err)
 
 		window, remote := c.share(d, len(data))
 		require.NoError(c, remote.Write(c.ctx, region.All(), 0))

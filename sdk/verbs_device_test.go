@@ -132,7 +132,7 @@ func playVerbsUser(parent *rig.Parent) error {
 		return errors.Join(err, region.Close(), node.Shutdown(ctx))
 	})
 	maps, mapsErr := os.ReadFile("/proc/self/maps")
-	parent.Send("libraries %d", len(slices.Compact(regexp.MustCompile(`/\S*libibverbs\S*`).FindAllString(string(maps), -1))))
+	parent.Send("libraries %d", len(slices.Compact(regexp.MustCompile(`/\S*libibverbs\.so\S*`).FindAllString(string(maps), -1))))
 	return errors.Join(err, mapsErr, l.write(9))
 }
 
