@@ -28,7 +28,9 @@ const (
 	// maxPayload is large enough for RMA in several pieces.
 	maxPayload = 768 << 10
 	maxMessage = requestSize + maxPayload
-	windowSize = 1 << 20
+	// windowSize is below that at which Alloc rounds up to a huge page, whose
+	// spare part would look like a leak while the region is in quarantine.
+	windowSize = 1<<20 - 4096
 )
 
 type verb uint8

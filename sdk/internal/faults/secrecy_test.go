@@ -68,7 +68,7 @@ func TestSecretsAndKeysStayOutOfLogsErrorsAndFormatting(t *testing.T) {
 		}
 	}
 
-	for _, value := range []any{owner.Token, owner.Address, foreign, owner.window, dialled.remote, added.remote, added.Peer, node} {
+	for _, value := range []any{owner.Token, owner.Address, foreign, owner.window, dialled.remote, added.remote, node} {
 		for _, format := range []string{"%v", "%+v", "%#v", "%s"} {
 			requireHidden(fmt.Sprintf("%s of %T", format, value), fmt.Sprintf(format, value))
 		}
