@@ -147,6 +147,10 @@ func (d *device) close() error {
 
 	d.progress.Lock()
 	defer d.progress.Unlock()
+	if d.shared && d.traits.Hardware && d.traits.UsesIP {
+		// ofi_rxm posts to a connection that it has just freed if a receive is unread when it closes.
+		d.drain()
+	}
 	d.shut = true
 	d.node.memory.RemoveDevice(d.worker)
 	err := d.worker.Close()

@@ -91,6 +91,9 @@ func (l *link) fault(err error) {
 		l.fail(err)
 	case l.peer.isForeign:
 		l.stalledSince, l.retryAt, l.resetting = now(), now()+resetPause, true
+		if d, address := l.device, l.address; d.traits.Hardware && d.traits.UsesIP && address != nil {
+			go d.exclusively(address.Reconnect)
+		}
 	case !l.suspect:
 		l.suspect, l.faults = true, 1
 		l.peer.resend()

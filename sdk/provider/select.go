@@ -84,6 +84,7 @@ func Select(cfg config.Config) (Selection, error) {
 		return Selection{}, err
 	}
 	cfg = cfg.WithDefaults()
+	worker.Expect(cfg.Providers)
 	host := localAddresses()
 	var s Selection
 	for _, provider := range cfg.Providers {

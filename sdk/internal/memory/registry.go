@@ -92,6 +92,8 @@ func (b *block) register(w *worker.Worker) error {
 		b.store(w, registration)
 	case errors.Is(err, worker.ErrDeviceFailed):
 		return nil
+	case !b.writable && errors.Is(err, sys.FI_EFAULT):
+		return fmt.Errorf("%w; older kernels let a device read a read-only mapping only if it is MAP_PRIVATE", err)
 	case b.file && errors.Is(err, sys.FI_EFAULT):
 		return fmt.Errorf("%w; the kernel lets a device write only to files in memory, as on tmpfs", err)
 	}

@@ -166,6 +166,18 @@ func (w *Worker) insert(name wire.Name) (addr sys.Addr, err error) {
 	return addr, nil
 }
 
+// Reconnect makes ofi_rxm drop its connection to the entry. On verbs a refused
+// access leaves the queue pair in error, and ofi_rxm would use it for ever. The
+// second insertion keeps the fi_addr valid across the removal.
+func (a *Address) Reconnect() {
+	if a.evicted {
+		return
+	}
+	if addr, err := a.worker.insert(a.name); err == nil {
+		_ = sys.AvRemove(a.worker.av, &addr, 1, 0) // at worst the connection stays broken
+	}
+}
+
 // Route returns the way to the entry's endpoint.
 func (a *Address) Route() Route { return Route{a.worker.shared, a.addrs[0]} }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,6 +41,17 @@ func LoadLibrary() error {
 		return err
 	}
 	return nil
+}
+
+// Expect sets what ofi_rxm must know before libfabric initialises, if verbs may be
+// used. Removing an address must close its connection: see Address.Reconnect. And
+// receives must be shared, or closing a connection posts one to its freed endpoint.
+func Expect(providers []config.Provider) {
+	for _, name := range []string{"FI_AV_REMOVE_CLEANUP", "FI_OFI_RXM_USE_SRX"} {
+		if slices.Contains(providers, config.Verbs) && os.Getenv(name) == "" {
+			_ = os.Setenv(name, "1") // the name is valid
+		}
+	}
 }
 
 // hint is one demand on a provider, in words and in fi_info.
