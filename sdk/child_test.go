@@ -20,7 +20,7 @@ import (
 // child starts a role, whose first argument is the fabric.
 func (c *trial) child(role string, options ...rig.Option) *rig.Child {
 	c.Helper()
-	return rig.Start(c.T, role, append([]rig.Option{rig.Args(c.fabric.String()), rig.Timeout(hangLimit)}, options...)...)
+	return rig.Start(c.T, role, append([]rig.Option{rig.Args(c.String()), rig.Timeout(hangLimit)}, options...)...)
 }
 
 // withNode runs a role on a node of its fabric, and closes that.
