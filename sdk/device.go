@@ -135,6 +135,12 @@ func (n *Node) openDevice(t *transport, info provider.Device, source worker.Sour
 	}
 	n.crc.SetLimit(threads)
 	d.quickest.Store(int64(time.Second))
+	// A peer may send as soon as it has the name, so the receives are posted first.
+	d.progress.Lock()
+	for range len(d.refill)/worker.MaxBatch + 1 {
+		d.step(false)
+	}
+	d.progress.Unlock()
 	d.background.Go(d.runBackground)
 	return d, nil
 }

@@ -28,6 +28,8 @@ func (n *Node) Dial(ctx context.Context, address string, options ...ConnOption) 
 	if err != nil {
 		if ctx.Err() != nil {
 			err = ctx.Err()
+		} else if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+			err = context.DeadlineExceeded // the socket's own timer fired before the context's
 		}
 		return nil, opError("dial", address, err)
 	}
