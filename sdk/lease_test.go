@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -118,6 +119,9 @@ func TestClosingARegionWithdrawsItsUnreadMessage(t *testing.T) {
 // whether that came before its end.
 func (c *trial) interrupt(node *sdk.Node, transfer func(context.Context) error) bool {
 	c.Helper()
+	if strings.HasPrefix(node.Devices()[0].Name, "rxe") {
+		c.Skip("Soft-RoCE moves the bytes while they are posted, so no cancellation comes in between")
+	}
 	ctx, cancel := context.WithCancel(c.ctx)
 	wait := c.start(func() error { defer cancel(); return transfer(ctx) })
 	c.until("it is in flight", func() bool { return ctx.Err() != nil || node.Stats().Devices[0].InFlight > 0 })
