@@ -102,6 +102,9 @@ func (n *Node) poll(ctx context.Context, w *waiter, mine deviceSet) {
 		for d := range n.each(mine) {
 			found, last = max(found, d.tryStep(true)), d
 		}
+		if !w.done() && n.crc.Help() {
+			found = max(found, traffic)
+		}
 		if w.done() {
 			p.paid(last)
 			break

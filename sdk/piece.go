@@ -281,11 +281,20 @@ func (o *op) dropPieces() {
 	}
 }
 
+// crcSlack is how many checksums are left to the polling goroutine, between its
+// steps, on a host with no core to spare: there a thread of the pool would only
+// take the core of that goroutine or of the peer.
+const crcSlack = 16
+
 func (pc *piece) sum() {
 	pc.summing = true
 	pc.op.live++
 	pc.job.Data, pc.job.Following = pc.bytes(), pc.after
-	pc.op.node.crc.Add(&pc.job)
+	slack := 0
+	if processors.Load() <= 2 {
+		slack = crcSlack
+	}
+	pc.op.node.crc.Offer(&pc.job, slack)
 }
 
 // summed takes a piece's share of the CRC, on a goroutine of the pool.

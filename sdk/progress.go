@@ -120,6 +120,9 @@ func (d *device) spin(eager bool) (worked bool) {
 	}
 	for !d.claimed.Load() && !d.stopping.Load() {
 		found := d.tryStep(true)
+		if d.node.crc.Help() {
+			found = max(found, traffic)
+		}
 		if others := deviceSet(d.node.dirty.Load()) &^ d.bit; others != 0 {
 			d.node.rouse(others)
 		}
@@ -140,6 +143,7 @@ func (d *device) spin(eager bool) (worked bool) {
 // park sleeps until the provider has work, and reports whether it did.
 func (d *device) park(limit time.Duration) (signalled bool) {
 	d.parked.Store(true)
+	d.node.crc.Wake()
 	defer d.parked.Store(false)
 	d.progress.Lock()
 	if !d.shared {

@@ -5,6 +5,7 @@ package checksum
 import (
 	"hash/crc32"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
 )
@@ -55,7 +56,8 @@ type Job[T any] struct {
 
 // Pool runs jobs on goroutines that it starts as they are needed.
 type Pool[T any] struct {
-	done func(value T, share uint32)
+	done    func(value T, share uint32)
+	waiting atomic.Int32 // the length of jobs
 
 	mu                   sync.Mutex
 	work                 sync.Cond
@@ -81,15 +83,60 @@ func (p *Pool[T]) SetLimit(n int) {
 }
 
 // Add queues a job and never blocks. It must not be called after Close.
-func (p *Pool[T]) Add(job *Job[T]) {
+func (p *Pool[T]) Add(job *Job[T]) { p.Offer(job, 0) }
+
+// Offer is Add, but wakes no goroutine unless more than slack jobs are waiting.
+// The caller must see to it that Help or Wake is called.
+func (p *Pool[T]) Offer(job *Job[T], slack int) {
 	job.link.Value = job
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.jobs.PushBack(&job.link)
+	if p.waiting.Add(1); p.jobs.Len() > slack {
+		p.wake()
+	}
+}
+
+// Help runs a waiting job on the caller's goroutine, and reports whether there was one.
+func (p *Pool[T]) Help() bool {
+	if p.waiting.Load() == 0 {
+		return false
+	}
+	p.mu.Lock()
+	job := p.pop()
+	if job != nil {
+		p.running.Add(1)
+		defer p.running.Done()
+	}
+	p.mu.Unlock()
+	if job != nil {
+		p.done(job.Value, Share(job.Data, job.Following))
+	}
+	return job != nil
+}
+
+// Wake has the pool's own goroutines take the jobs that are waiting.
+func (p *Pool[T]) Wake() {
+	if p.waiting.Load() > 0 {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.wake()
+	}
+}
+
+func (p *Pool[T]) pop() *Job[T] {
+	job, ok := p.jobs.Pop()
+	if ok {
+		p.waiting.Add(-1)
+	}
+	return job
+}
+
+func (p *Pool[T]) wake() {
 	if p.idle > 0 {
 		p.idle--
 		p.work.Signal()
-	} else if p.started < p.limit {
+	} else if p.started < p.limit && !p.closed {
 		p.started++
 		p.running.Go(p.run)
 	}
@@ -108,8 +155,7 @@ func (p *Pool[T]) next() *Job[T] {
 		p.idle++
 		p.work.Wait()
 	}
-	job, _ := p.jobs.Pop()
-	return job
+	return p.pop()
 }
 
 // Close finishes the queued jobs and ends the goroutines.
@@ -118,5 +164,8 @@ func (p *Pool[T]) Close() {
 	p.closed = true
 	p.work.Broadcast()
 	p.mu.Unlock()
+	for p.Help() {
+		continue
+	}
 	p.running.Wait()
 }
