@@ -212,6 +212,10 @@ func (p *Peer) watchControl() {
 		p.end(ErrClosed) // it hung up on this side's goodbye
 		return
 	}
+	if p.lossCause != nil && !p.established {
+		p.end(p.lossCause) // it hung up because this side could not open its link
+		return
+	}
 	p.end(fmt.Errorf("%w: its process died or dropped the connection", ErrPeerLost))
 }
 
