@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
-	"sync/atomic"
 	"time"
 
 	"github.com/weft-fabric/weft/config"
@@ -30,8 +29,6 @@ type Peer struct {
 	isForeign bool     // it is not Weft, and is never sent a packet
 	ready     chan struct{}
 	done      chan struct{}
-	departing atomic.Int32 // goroutines in depart
-	yieldAt   atomic.Int64 // by now, when they may yield again
 
 	// Under Node.mu from here on.
 	terms      wire.Party

@@ -2,8 +2,6 @@ package sdk
 
 import (
 	"context"
-	"runtime"
-	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/matching"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
@@ -26,30 +24,11 @@ func (p *Peer) Send(ctx context.Context, tag Tag, payload []byte) error {
 		sent := p.sendNow(tag, payload)
 		n.mu.Unlock()
 		if sent {
-			p.depart()
+			n.flush()
 			return nil
 		}
 	}
 	return p.SendSpan(ctx, tag, Bytes(payload))
-}
-
-// slowYield is a yield that ran something other than senders, and yieldPause
-// how long none is tried after one.
-const slowYield, yieldPause = 2 * time.Millisecond, 20 * time.Millisecond
-
-// depart posts a message that Send has queued. If others are sending to the peer
-// at this moment, it first lets runnable goroutines add theirs to the packet.
-func (p *Peer) depart() {
-	if p.departing.Add(1) > 1 {
-		if before := now(); int64(before) >= p.yieldAt.Load() {
-			runtime.Gosched()
-			if after := now(); after-before > slowYield {
-				p.yieldAt.Store(int64(after + yieldPause))
-			}
-		}
-	}
-	p.node.flush()
-	p.departing.Add(-1)
 }
 
 // SendSpan is like [Peer.Send], but a large message in a region is not copied:
