@@ -56,8 +56,11 @@ func (p *Peer) receive(l *link, h *wire.Header, body []byte) error {
 	}
 	if h.Flags&wire.AckNow != 0 {
 		l.signal(0)
-	} else if h.Flags&wire.Heartbeat != 0 && clock-l.sentAt >= p.heartbeat()/2 {
-		l.signal(wire.Heartbeat) // keeps both sides' beats together, for fewer wake-ups
+	} else if h.Flags&wire.Heartbeat != 0 {
+		p.led = h.Flags&wire.Leads != 0 && p.terms.Timeout >= 10*maxRound
+		if quiet, flags := p.heartbeat(); clock-l.sentAt >= quiet/2 {
+			l.signal(flags) // keeps both sides' beats together, for fewer wake-ups
+		}
 	}
 	switch h.Kind {
 	case wire.Bye:
@@ -90,6 +93,7 @@ func (p *Peer) receiveData(l *link, seq sequence.Number, frames []byte) error {
 
 func (p *Peer) receiveFrames(frames []byte) (err error) {
 	p.unacked++
+	p.stir()
 	var f wire.Frame
 	for len(frames) > 0 && err == nil && p.err == nil {
 		if frames, err = f.Parse(frames); err == nil {

@@ -228,6 +228,7 @@ func (p *Peer) receiveBye(h *wire.Header) {
 // anywhere under Node.mu.
 func (p *Peer) lose(cause error, grace time.Duration) {
 	if p.lossCause == nil {
+		p.stir()
 		p.lossCause, p.lossAt = fmt.Errorf("%w: %w", ErrPeerLost, cause), p.node.clock+grace
 	}
 }
@@ -259,6 +260,7 @@ func (p *Peer) end(err error) {
 	close(p.done)
 	delete(n.peers, p.id)
 	delete(n.asking, p)
+	p.stirred.Unlink()
 	if n.added[p.terms.Incarnation] == p {
 		delete(n.added, p.terms.Incarnation)
 	}

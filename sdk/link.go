@@ -76,7 +76,7 @@ func (l *link) schedule() {
 // takes them first.
 func (l *link) signal(flags wire.Flags) {
 	if l.signalling {
-		flags = (l.flags|flags)&wire.AckNow | l.flags&flags&wire.Heartbeat
+		flags = (l.flags|flags)&wire.AckNow | l.flags&flags&(wire.Heartbeat|wire.Leads)
 	}
 	l.signalling, l.flags = true, flags
 	l.schedule()

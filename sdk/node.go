@@ -50,6 +50,8 @@ type Node struct {
 	woke        bool          // a parked goroutine was woken since a step last looked
 
 	peers     map[wire.ConnID]*Peer
+	stirred   list.List[*Peer] // for the next tick to look at
+	roundAt   time.Duration    // when that looks at them all
 	added     map[wire.Incarnation]*Peer
 	foreign   map[string]*Peer
 	ending    map[*Peer]struct{} // ended, and not yet released

@@ -34,6 +34,8 @@ type Peer struct {
 	terms      wire.Party
 	packetSize int
 	pieceSize  int
+	stirred    list.Link[*Peer] // on Node.stirred
+	led        bool             // it has a crowd, and sets the beat
 	born       time.Duration
 	greeting   []byte // to repeat until it is welcomed
 	welcomes   bool   // its greeting may be answered
@@ -103,7 +105,8 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 	if spec.private {
 		p.source |= matching.Private
 	}
-	p.inbox.Limit = n.options.credit
+	p.inbox.Limit, p.stirred.Value = n.options.credit, p
+	p.stir()
 	for i, d := range spec.devices {
 		l := &link{peer: p, device: d, index: i, heardAt: n.clock, sentAt: n.clock, landedAt: n.clock}
 		l.ready.Value = l

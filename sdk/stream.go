@@ -150,9 +150,10 @@ func (p *Peer) emit(l *link) {
 	for l == p.outlet && p.unsent.Len() > 0 && !p.sender.Full() {
 		pkt, _ := p.unsent.Pop()
 		if p.sender.Len() == 0 {
+			p.stir()
 			p.timeout, p.resendAt = firstResend, p.node.clock+firstResend
 		}
-		h := wire.Header{Kind: wire.Data, Seq: p.sender.Add(pkt), Flags: l.takeFlags() &^ wire.Heartbeat}
+		h := wire.Header{Kind: wire.Data, Seq: p.sender.Add(pkt), Flags: l.takeFlags() & wire.AckNow}
 		if p.leaving {
 			h.Flags |= wire.AckNow
 		}

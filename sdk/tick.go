@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/wire"
@@ -13,13 +14,16 @@ import (
 
 const (
 	maxTick = 100 * time.Millisecond
+	// maxRound is the longest that a node with a crowd leaves an idle peer unchecked.
+	maxRound = 500 * time.Millisecond
 	// trimEvery is how long spare memory stays unused before it is given back.
 	trimEvery = 2 * time.Second
 	// linkGrace is how long a new peer waits for its other links once one is up.
 	linkGrace = time.Second
-	// crowd is the number of peers from which a node beats first, so that their
-	// answers arrive together and not each with a wake-up of its own.
-	crowd = 16
+	// crowd is the number of peers from which a node looks at the idle ones only
+	// in rounds, and leads their heartbeats: those then leave together and are
+	// answered together, and not each with a wake-up of its own.
+	crowd = 64
 )
 
 // runTicker keeps the node's timers. It never enters the provider, so peers
@@ -48,10 +52,19 @@ func (n *Node) tick(elapsed time.Duration) {
 	defer n.unlockLater()
 	trim := n.clock/trimEvery != (n.clock+elapsed)/trimEvery
 	n.clock += elapsed
-	for _, p := range n.peers {
-		p.tick()
-		if trim {
-			p.trimParcels()
+	if trim || len(n.peers) < crowd || n.clock >= n.roundAt {
+		n.roundAt = n.clock + min(n.peerTimeout()/10, maxRound)
+		for _, p := range n.peers {
+			if p.stir(); trim {
+				p.trimParcels()
+			}
+		}
+	}
+	for range n.stirred.Len() {
+		if p, ok := n.stirred.Pop(); ok && p.err == nil {
+			if p.tick(); p.err == nil && p.hasTimers() {
+				p.stir()
+			}
 		}
 	}
 	n.reviewGated()
@@ -68,12 +81,33 @@ func (n *Node) tick(elapsed time.Duration) {
 	}
 }
 
-// heartbeat is how long a link may be quiet before the peer needs a sign of life.
-func (p *Peer) heartbeat() time.Duration {
-	if len(p.node.peers) >= crowd {
-		return p.terms.Timeout * 2 / 5
+// stir has the next tick look at the peer.
+func (p *Peer) stir() {
+	if !p.stirred.Linked() {
+		p.node.stirred.PushBack(&p.stirred)
 	}
-	return p.terms.Timeout / 2
+}
+
+// hasTimers reports whether anything but a heartbeat or silence can fall due.
+func (p *Peer) hasTimers() bool {
+	return !p.established || p.lossCause != nil || p.sender.Len() > 0 || p.probeDue != 0 ||
+		!p.isForeign && p.terms.Timeout < min(p.node.peerTimeout(), 10*maxRound) || // too impatient for rounds
+		slices.ContainsFunc(p.links, func(l *link) bool { return l.pieces > 0 || l.suspect && l.state == linkUp })
+}
+
+// heartbeat returns how long a link may be quiet before the peer needs a sign of
+// life, and the flags of that. A crowd is led at a slower beat, for its cost.
+func (p *Peer) heartbeat() (time.Duration, wire.Flags) {
+	switch timeout := p.terms.Timeout; {
+	case len(p.node.peers) >= crowd && timeout >= 10*maxRound:
+		return timeout * 3 / 4, wire.Heartbeat | wire.Leads
+	case p.led:
+		return timeout * 7 / 8, wire.Heartbeat
+	case len(p.node.peers) >= crowd:
+		return timeout * 2 / 5, wire.Heartbeat
+	default:
+		return timeout / 2, wire.Heartbeat
+	}
 }
 
 func (p *Peer) tick() {
@@ -122,8 +156,10 @@ func (l *link) tick(clock time.Duration) {
 	case l.packets > 0 || p.terms.Conn == 0:
 	case !l.heard && p.hailing, l.suspect && clock-l.sentAt >= firstResend:
 		l.signal(wire.AckNow)
-	case l.heard && clock-l.sentAt >= p.heartbeat():
-		l.signal(wire.Heartbeat)
+	case l.heard:
+		if quiet, flags := p.heartbeat(); clock-l.sentAt >= quiet {
+			l.signal(flags)
+		}
 	}
 }
 

@@ -64,6 +64,9 @@ const (
 	Heartbeat
 	// Drained on a Bye promises that the sender has no RMA in flight.
 	Drained
+	// Leads on a Heartbeat says that its sender has many peers and beats slowly,
+	// and asks the receiver to wait for its beats.
+	Leads
 )
 
 // HeaderSize is the length of an encoded Header.
