@@ -24,6 +24,9 @@ const (
 	// in rounds, and leads their heartbeats: those then leave together and are
 	// answered together, and not each with a wake-up of its own.
 	crowd = 64
+	// throng is the number from which it also beats more slowly, and so may be
+	// dropped after a shorter pause.
+	throng = 512
 )
 
 // runTicker keeps the node's timers. It never enters the provider, so peers
@@ -96,10 +99,10 @@ func (p *Peer) hasTimers() bool {
 }
 
 // heartbeat returns how long a link may be quiet before the peer needs a sign of
-// life, and the flags of that. A crowd is led at a slower beat, for its cost.
+// life, and the flags of that. A throng is led at a slower beat, for its cost.
 func (p *Peer) heartbeat() (time.Duration, wire.Flags) {
 	switch timeout := p.terms.Timeout; {
-	case len(p.node.peers) >= crowd && timeout >= 10*maxRound:
+	case len(p.node.peers) >= throng && timeout >= 10*maxRound:
 		return timeout * 3 / 4, wire.Heartbeat | wire.Leads
 	case p.led:
 		return timeout * 7 / 8, wire.Heartbeat
