@@ -19,3 +19,26 @@ func TestShutdownThatCloseCutsShortIsNotNil(t *testing.T) {
 		require.ErrorIs(c, shutdown(), sdk.ErrClosed)
 	})
 }
+
+// Submit lets go of the node's lock to copy a large message, and Close may come then.
+func TestEachOperationThatSubmitTakesCompletesThoughTheQueueCloses(t *testing.T) {
+	conform(t, func(c *trial) {
+		d, payload := c.duo(), make([]byte, 8<<20)
+		for range 4 {
+			completed := 0
+			queue := d.a.NewQueue(8, sdk.WithHook(func(batch []sdk.Completion) { completed += len(batch) }))
+			var taken int
+			started := make(chan struct{})
+			submitted := c.start(func() error {
+				close(started)
+				taken, _ = queue.Submit(c.ctx, d.toB.SendOp(1, 1, sdk.Bytes(payload)))
+				return nil
+			})
+			<-started
+			require.NoError(c, queue.Close())
+			require.NoError(c, submitted())
+			require.Equal(c, taken, completed)
+		}
+		require.NoError(c, d.toB.Close())
+	})
+}

@@ -3,9 +3,11 @@ package sdk_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 )
 
@@ -30,5 +32,27 @@ func TestReceiveIntoACancelledSendsSpanDoesNotTearTheMessage(t *testing.T) {
 		require.NoError(c, reused())
 		require.Equal(c, sdk.OpRecv, c.succeed(queue, 1)[1].Kind)
 		c.allAre(1, sink.Bytes())
+	})
+}
+
+// The peer may resume, and go on reading the message over a link that cannot be closed.
+func TestSettleDoesNotVouchForAMessageThatASilentPeerMayRead(t *testing.T) {
+	conform(t, func(c *trial) {
+		if c.provider != config.TCP {
+			c.Skip("a device stops the read when its key closes, and shm may stop with its peer")
+		}
+		c.losesPeer = true
+		cfg := c.config()
+		cfg.PeerTimeout = config.Duration(2 * time.Second)
+		node := c.openWith(cfg)
+		receiver, source := c.startOwner(node, 8, ""), c.alloc(node, 1<<20)
+		receiver.Suspend()
+		require.ErrorIs(c, receiver.remote.Peer().SendSpan(c.ctx, 99, source.All()), sdk.ErrPeerLost)
+		if err := source.Settle(c.ctx); c.dialled() == config.EndpointMsg {
+			require.NoError(c, err)
+		} else {
+			require.ErrorIs(c, err, sdk.ErrQuarantined)
+		}
+		receiver.Kill()
 	})
 }

@@ -111,3 +111,13 @@ func BenchmarkDetection(b *testing.B) {
 		}
 	}
 }
+
+// With many peers, a node looks at the idle ones only now and then.
+func TestSilenceIsNoticedInACrowd(t *testing.T) {
+	timeout := 2 * brief()
+	hub := spawn(t, dialledMsg.config(timeout))
+	crowd := gather(t, hub, dialledMsg, timeout, 2, 200)
+	crowd[0].Suspend()
+	eventually(t, func() error { return hub.measure().hasPeers(100) })
+	crowd[1].must(order{Verb: doEcho})
+}
