@@ -53,7 +53,7 @@ func TestRegisterTellsReadOnlyMemoryAndChangesNone(t *testing.T) {
 }
 
 func TestMapAlignsLargeMappingsForHugePages(t *testing.T) {
-	for size, alignment := range map[int]int{1: os.Getpagesize(), hugePage / 2: hugePage, 3*hugePage + 1: hugePage} {
+	for size, alignment := range map[int]int{1: os.Getpagesize(), hugePage / 2: os.Getpagesize(), hugePage: hugePage, 3*hugePage + 1: hugePage} {
 		m, err := Map(size)
 		require.NoError(t, err)
 		assert.Equal(t, [2]int{size, size}, [2]int{len(m.Data), cap(m.Data)})

@@ -145,7 +145,11 @@ void link_close(struct link *link)
 	if (link->av)
 		CHECK(fi_close(&link->av->fid));
 	CHECK(fi_close(&link->cq->fid));
-	CHECK(fi_close(&link->domain->fid));
+	/* ofi_rxm keeps the domain busy for good if the peer hung up on something in flight. */
+	int closed = fi_close(&link->domain->fid);
+	if (closed == -FI_EBUSY)
+		return;
+	CHECK(closed);
 	if (link->eq)
 		CHECK(fi_close(&link->eq->fid));
 	CHECK(fi_close(&link->fabric->fid));
