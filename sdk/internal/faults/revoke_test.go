@@ -65,7 +65,11 @@ func TestRevokeCutsOffAWriterThatStaysSuspended(t *testing.T) {
 	fill(owner.region.Bytes(), poison)
 
 	writer.Resume()
-	writer.requireFloodLost()
+	// The revocation and the hang-up both wait in its sockets, and either may be read first.
+	outcome := writer.ask(order{Verb: doOutcome})
+	require.True(t, outcome.Lost || outcome.Revoked, outcome.Err)
+	done := writer.ask(order{Verb: doDone})
+	require.True(t, done.Lost, done.Err)
 	require.NoError(t, writer.Wait())
 	requireFilled(t, owner.region.Bytes(), poison)
 	require.NoError(t, owner.region.Close())
