@@ -50,6 +50,9 @@ type link struct {
 	signalling bool // a Signal is due, with these flags
 	flags      wire.Flags
 
+	// wariness shortens its batches after EAGAIN, and wears off as posts are taken:
+	// shm 1.17 takes some operations only one at a time.
+	wariness  int
 	resetting bool // the provider must be polled once more after retryAt
 
 	stalledSince, retryAt     time.Duration // by now

@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 const (
@@ -14,6 +16,8 @@ const (
 	// crowdedSpin replaces both when every processor is polling, since Go looks
 	// for network readiness only on a processor that has nothing to run.
 	crowdedSpin = 40 * time.Microsecond
+	// shareEvery is how often a longer spin offers its core to other threads.
+	shareEvery = 20 * time.Microsecond
 	// After maxMisses spins in a row that found nothing, traffic is rare or the
 	// peer needs this very core, and only every retrySpin-th wait spins.
 	maxMisses = 4
@@ -36,9 +40,10 @@ type pace struct {
 	last    time.Duration // the end of the last round
 	active  time.Duration // the last sign of work
 	certain time.Duration // the last completion
-	yielded time.Duration
-	frugal  bool // spinning has not paid lately
-	waited  bool // a round has found nothing
+	yielded time.Duration // to other goroutines
+	shared  time.Duration // to other threads
+	frugal  bool          // spinning has not paid lately
+	waited  bool          // a round has found nothing
 }
 
 // keepOn takes the result of a round of steps, and reports whether another is
@@ -80,6 +85,13 @@ func (p *pace) keepOn(d *device, found activity) bool {
 		runtime.Gosched()
 		at = now()
 		p.yielded = at
+	}
+	// The kernel tends to wake a peer on the core of whoever woke it, where a
+	// long spin would only keep it from answering.
+	if (limit > idleSpin || p.least > 0) && at-max(p.active, p.shared) > shareEvery {
+		worker.YieldCore()
+		at = now()
+		p.shared = at
 	}
 	p.last = at
 	return true

@@ -100,7 +100,7 @@ func (d *device) collect() {
 		if !ok {
 			break
 		}
-		limit := share
+		limit := min(share, worker.MaxBatch-l.wariness)
 		if l.stalledSince != 0 {
 			limit = l.retry()
 		}
@@ -176,6 +176,7 @@ func (d *device) settle() activity {
 				l.stalledSince = 0
 				l.schedule()
 			}
+			l.wariness = max(l.wariness-1, 0)
 			found = max(found, p.activity())
 			if p.injected {
 				d.finish(p, nil)
@@ -184,6 +185,7 @@ func (d *device) settle() activity {
 			}
 		case errors.Is(err, sys.FI_EAGAIN) && l.state == linkUp && (p.piece == nil || !p.piece.op.ended):
 			d.node.stats.Retries++
+			l.wariness = worker.MaxBatch - 1
 			p.place.Unlink()
 			p.state = postWaiting
 			l.waiting.PushFront(&p.place)

@@ -115,3 +115,6 @@ func (s *sleeper) Wait(limit time.Duration) bool {
 	}
 	return signalled
 }
+
+// YieldCore lets another thread that waits for this core run first.
+func YieldCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

@@ -43,3 +43,6 @@ func (*presence) ring(bell)                 {}
 
 // HostID is empty, since there is no shm.
 func HostID() string { return "" }
+
+// YieldCore does nothing.
+func YieldCore() {}
