@@ -25,6 +25,8 @@ const (
 	// longStep is the least duration of a step in which the provider must have
 	// moved bytes: the target of RMA sees no completions.
 	longStep = 3 * time.Microsecond
+	// minServing is how many of those count as RMA in flight.
+	minServing = 3
 	// maxGuess bounds polling on that evidence alone.
 	maxGuess = 20 * time.Millisecond
 )
@@ -42,6 +44,7 @@ type pace struct {
 	certain time.Duration // the last completion
 	yielded time.Duration // to other goroutines
 	shared  time.Duration // to other threads
+	serving int           // long steps
 	frugal  bool          // spinning has not paid lately
 	waited  bool          // a round has found nothing
 }
@@ -60,7 +63,7 @@ func (p *pace) keepOn(d *device, found activity) bool {
 		p.active, p.certain = at, at
 		p.paid(d)
 	case found == quiet && took > longStep && took > 6*quickest && at-p.certain < maxGuess:
-		p.active = at
+		p.active, p.serving = at, p.serving+1
 		p.paid(d)
 	default:
 		if p.waited = true; took < quickest {
@@ -72,7 +75,7 @@ func (p *pace) keepOn(d *device, found activity) bool {
 	switch {
 	case crowded && !p.frugal:
 		limit = crowdedSpin
-	case d.expects.Load() && !crowded:
+	case (d.expects.Load() || p.serving >= minServing) && !crowded:
 		limit = busySpin
 	case p.frugal:
 		limit = 0

@@ -12,7 +12,10 @@ import (
 // polls only when nobody else does.
 const (
 	// standby is how often the background goroutine checks that others still poll.
-	standby = time.Millisecond
+	// Each check takes a core from someone, so while they poll on and on, the pause
+	// grows to an eighth of that time, up to maxStandby.
+	standby    = time.Millisecond
+	maxStandby = 16 * time.Millisecond
 	// maxNap is the longest sleep of a device that nothing can wake, and
 	// maxSleep that of any other.
 	maxNap   = 32 * time.Millisecond
@@ -74,6 +77,7 @@ func (d *device) runBackground() {
 	if d.traits.Doorbell {
 		longestNap = maxSleep
 	}
+	var stoodBy time.Duration
 	for eager := true; ; {
 		d.worker.Rest()
 		if d.stopping.Load() {
@@ -85,11 +89,13 @@ func (d *device) runBackground() {
 				d.handoff.Store(true)
 			}
 			if !roused || d.claimed.Load() {
-				d.worker.Sleep(standby)
-				eager = true
+				pause := min(max(stoodBy/8, standby), maxStandby)
+				d.worker.Sleep(pause)
+				eager, stoodBy = true, stoodBy+pause
 				continue
 			}
 		}
+		stoodBy = 0
 		if d.spin(eager) {
 			nap = standby
 		}
