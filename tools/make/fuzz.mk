@@ -1,8 +1,9 @@
 # Fuzzing. `go test` runs only the seeds; a failing input is saved under the
 # package's testdata/fuzz, and is a test from then on.
 
-# How long each target runs: a duration, or a count such as 100000x.
-FUZZTIME ?= 5s
+# How long each target runs: a duration, or a count such as 100000x. Go can
+# report the end of a duration as a failure, so the default is a count.
+FUZZTIME ?= 10000x
 # Narrow a run with, for example: make fuzz PKGS=./sdk/internal/wire FUZZ=Token FUZZTIME=1m
 FUZZ ?= .
 

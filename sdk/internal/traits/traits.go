@@ -37,6 +37,9 @@ type Traits struct {
 	// Restless says that the wait descriptor is of no use: after its first event it
 	// stays readable, since only fi_cq_sread drains and arms it.
 	Restless bool
+	// Aborts says that the provider ends the process on a fault of its own traffic,
+	// such as a greeting to an absent peer, unless it has an event queue to report to.
+	Aborts bool
 	// OutlivesClose says that a peer can reach posted buffers after the endpoint is closed.
 	OutlivesClose bool
 	// Inject says that fi_inject saves work and cannot overrun anything.
@@ -76,7 +79,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 		}
 	case config.EFA, config.EFADirect:
 		t.Hardware, t.LateWrites, t.Probes, t.Polls = true, true, true, 4
-		t.Restless = provider == config.EFA
+		t.Restless, t.Aborts = provider == config.EFA, true
 	default:
 		t.Receives, t.Window = 32, 16
 	}

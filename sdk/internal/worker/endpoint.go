@@ -41,6 +41,11 @@ func (w *Worker) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) 
 			return sys.Setname(&e.ep.Fid, unsafe.Pointer(&name[0]), uint64(len(name)))
 		}},
 		call{"fi_ep_bind", func() error {
+			if w.traits.Aborts {
+				if err := sys.EpBind(e.ep, &w.eq.Fid, 0); err != nil {
+					return err
+				}
+			}
 			return errors.Join(sys.EpBind(e.ep, other, 0), sys.EpBind(e.ep, &w.cq.Fid, sys.FI_TRANSMIT|sys.FI_RECV))
 		}},
 		call{"fi_enable", func() error { return sys.Enable(e.ep) }},

@@ -163,6 +163,12 @@ func (w *Worker) openShared() error {
 		call{"fi_av_open", func() error {
 			return opened(&w.av, sys.AvOpen(w.domain, &sys.AvAttr{Type: w.info.DomainAttr.AvType}, &w.av, nil))
 		}},
+		call{"fi_eq_open", func() error {
+			if !w.traits.Aborts {
+				return nil
+			}
+			return opened(&w.eq, sys.EqOpen(w.fabric, &sys.EqAttr{WaitObj: sys.FI_WAIT_NONE}, &w.eq, nil))
+		}},
 		call{"open an endpoint", func() (err error) {
 			w.shared, err = w.newEndpoint(w.info, &w.av.Fid)
 			return err
@@ -321,6 +327,12 @@ func (w *Worker) Handles() (*sys.Info, *sys.FidFabric, *sys.FidDomain) {
 // CanSleep reports whether the provider has nothing for the caller, and will
 // wake Wait when it has.
 func (w *Worker) CanSleep() bool {
+	// These reports name no operation, and silence shows the same fault.
+	for i := 0; w.traits.Aborts && i < MaxBatch; i++ {
+		if _, ok := w.NextEvent(); !ok {
+			break
+		}
+	}
 	if !w.wakes.Load() {
 		return true
 	}
