@@ -35,13 +35,12 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	}
 	n.unlockLater()
 
-	left := slices.Clone(peers)
 	err := n.waitUntil(ctx, func() bool {
-		left = slices.DeleteFunc(left, (*Peer).drained)
-		return len(left) == 0
+		peers = slices.DeleteFunc(peers, (*Peer).drained)
+		return len(peers) == 0
 	})
 	n.mu.Lock()
-	if err == nil && slices.ContainsFunc(peers, func(p *Peer) bool { return p.cutShort }) {
+	if err == nil && n.cutShort {
 		err = errCutShort
 	}
 	if err == nil && n.undelivered > 0 {
@@ -77,6 +76,7 @@ func (n *Node) close() error {
 	peers := slices.Collect(maps.Values(n.peers))
 	for _, p := range peers {
 		p.abort()
+		n.cutShort = n.cutShort || p.cutShort
 	}
 	for q := range n.queues {
 		q.close()

@@ -72,6 +72,7 @@ type Node struct {
 
 	atomics     atomicHome
 	quarantine  []func() // frees memory, once the endpoints are closed
+	cutShort    bool     // Close dropped messages that were unacknowledged
 	undelivered int      // lost peers that had not acknowledged every message
 	stats       Stats
 
