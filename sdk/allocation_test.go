@@ -1,4 +1,6 @@
-//go:build !race
+//go:build !race && !asan
+
+// Instrumented builds allocate where ordinary ones do not.
 
 package sdk_test
 
