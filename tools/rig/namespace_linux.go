@@ -73,7 +73,15 @@ func (ns *Namespace) enter() error {
 	if ns == nil {
 		return nil
 	}
-	return unix.Setns(int(ns.handle.Fd()), unix.CLONE_NEWNET)
+	// A client may still be dialling when the test's clean-up closes the handle.
+	raw, err := ns.handle.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if closed := raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNET) }); closed != nil {
+		return closed
+	}
+	return err
 }
 
 // onThread calls move and then f on a thread of their own, which ends with
