@@ -3,7 +3,6 @@ package sdk
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sdk/internal/worker"
@@ -36,9 +35,7 @@ func (l *link) insert(name wire.Name) error {
 		return fmt.Errorf("device %s has failed: %w", d.info.Name, d.broken)
 	}
 	if old := d.worker.Displaced(name); old != nil {
-		if err := l.displace(old); err != nil {
-			return err
-		}
+		n.displace(old)
 		old.Evict()
 	}
 	if d.traits.HostLocal {
@@ -58,28 +55,6 @@ func (l *link) insert(name wire.Name) error {
 	l.heard = l.heard || l.peer.isForeign
 	l.schedule()
 	l.peer.linkHeard()
-	return nil
-}
-
-// displace ends the peers at an address whose queue pair the link's peer claims.
-// An address that was only handed to us may be the older of the two, and so
-// does not outweigh a peer whose control connection stands.
-func (l *link) displace(old *worker.Address) error {
-	n := l.peer.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	var holders []*Peer
-	for _, p := range n.peers {
-		if slices.ContainsFunc(p.links, func(l *link) bool { return l.address == old }) {
-			if p.control != nil && l.peer.control == nil && l.peer.calls {
-				return fmt.Errorf("its address is stale: %s has that queue pair now", p.name)
-			}
-			holders = append(holders, p)
-		}
-	}
-	for _, p := range holders {
-		p.end(fmt.Errorf("%w: another process has taken its place", ErrPeerLost))
-	}
 	return nil
 }
 

@@ -49,6 +49,7 @@ type device struct {
 	packetSize  int
 	maxInFlight int
 	background  sync.WaitGroup
+	fencing     sync.Mutex // taken before the progress lock
 
 	claimed  atomic.Bool   // a waiting goroutine is polling
 	handoff  atomic.Bool   // a goroutine has parked, counting on that one

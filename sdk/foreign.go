@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"context"
 	"encoding/hex"
 	"fmt"
 	"log/slog"
@@ -145,6 +146,9 @@ func (n *Node) addForeignPeer(name wire.Name) (*Peer, error) {
 	defer n.unpin(devices)
 	spec := peerSpec{name: worker.DescribeName(t.Provider, name), id: newConnID(), transport: t, calls: true, foreign: true}
 	spec.link(devices, pairDevices(devices, []wire.Name{name})[:1])
+	if err := n.refuseStale(context.Background(), spec.devices, []wire.Name{name}); err != nil {
+		return nil, err
+	}
 
 	n.mu.Lock()
 	p := n.foreign[spec.name]

@@ -33,7 +33,7 @@ func (n *Node) AddPeer(ctx context.Context, address Address) (*Peer, error) {
 	theirs, err := address.parse()
 	for err == nil {
 		var p *Peer
-		if p, err = n.greet(&theirs); err != nil {
+		if p, err = n.greet(ctx, &theirs); err != nil {
 			break
 		}
 		// Other callers may be waiting for the same peer, so ctx does not end it.
@@ -77,7 +77,7 @@ func (n *Node) chooseRoute(theirs *wire.Address) (*transport, []wire.Name, error
 }
 
 // greet returns the peer for an address, and starts to connect if there is none.
-func (n *Node) greet(theirs *wire.Address) (*Peer, error) {
+func (n *Node) greet(ctx context.Context, theirs *wire.Address) (*Peer, error) {
 	t, names, err := n.chooseRoute(theirs)
 	if err != nil {
 		return nil, err
@@ -90,6 +90,9 @@ func (n *Node) greet(theirs *wire.Address) (*Peer, error) {
 	pairs := pairDevices(devices, names)
 	spec := peerSpec{name: nodeName(theirs.Incarnation), id: newConnID(), transport: t, calls: true}
 	spec.link(devices, pairs)
+	if err := n.refuseStale(ctx, devices, names); err != nil {
+		return nil, err
+	}
 
 	n.mu.Lock()
 	if p := n.added[theirs.Incarnation]; p != nil {

@@ -144,7 +144,7 @@ func (l *link) fail(cause error) {
 		for _, post := range l.flying.Values() {
 			post.orphan = true
 			d.orphans++
-			if post.kind == postPiece {
+			if post.piece != nil && !post.piece.mayFence(l) {
 				post.piece.orphaned(cause)
 			}
 		}

@@ -294,7 +294,7 @@ func (pc *piece) sum() {
 	if processors.Load() <= 2 {
 		slack = crcSlack
 	}
-	pc.op.node.crc.Offer(&pc.job, slack)
+	pc.op.node.crc.Add(&pc.job, slack)
 }
 
 // summed takes a piece's share of the CRC, on a goroutine of the pool.

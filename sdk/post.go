@@ -31,6 +31,8 @@ type post struct {
 	state    postState
 	injected bool // it ends when the call returns
 	orphan   bool // its link is down and cannot be closed
+	oldKey   bool // it was posted under a registration that is about to be closed
+	fenced   int  // the length of the read that it was, before that moved to another link
 	context  worker.Context
 	link     *link
 	place    list.Link[*post] // on the link's waiting or flying list
@@ -65,8 +67,9 @@ func (d *device) freePost(p *post) {
 	if p.orphan {
 		d.orphans--
 	}
+	d.pending -= p.fenced
 	p.context = p.context.Next()
-	p.state, p.injected, p.orphan, p.since = postFree, false, false, 0
+	p.state, p.injected, p.orphan, p.oldKey, p.fenced, p.since = postFree, false, false, false, 0, 0
 	p.link, p.packet, p.piece, p.buffer, p.endpoint = nil, nil, nil, nil, nil
 	d.free = append(d.free, p)
 }
@@ -100,10 +103,10 @@ func (d *device) finish(p *post, err error) {
 	}
 	if pc != nil {
 		pc.landed(l, started, err)
-		return
+	} else if pkt != nil {
+		l.packets--
+		d.node.releasePacket(pkt)
 	}
-	l.packets--
-	d.node.releasePacket(pkt)
 }
 
 // enlist adds a post to the worker's batch.

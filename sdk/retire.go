@@ -54,6 +54,9 @@ func (l *link) retire(cause error) {
 	d.renewing = d.renewing && !l.renews
 	l.peer.releaseIfRetired()
 	n.unlockLater()
+	if d.traits.Fences && !l.renews {
+		l.fence(cause)
+	}
 }
 
 // drain steps until the completion queue has been empty once, or has given up

@@ -82,12 +82,10 @@ func (p *Pool[T]) SetLimit(n int) {
 	p.limit = n
 }
 
-// Add queues a job and never blocks. It must not be called after Close.
-func (p *Pool[T]) Add(job *Job[T]) { p.Offer(job, 0) }
-
-// Offer is Add, but wakes no goroutine unless more than slack jobs are waiting.
-// The caller must see to it that Help or Wake is called.
-func (p *Pool[T]) Offer(job *Job[T], slack int) {
+// Add queues a job and never blocks. It must not be called after Close. No goroutine
+// is woken unless more than slack jobs wait, so with any slack the caller must see to
+// it that Help or Wake is called.
+func (p *Pool[T]) Add(job *Job[T], slack int) {
 	job.link.Value = job
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -67,7 +67,7 @@ func TestThePoolFinishesEveryJobBeforeItCloses(t *testing.T) {
 				wants[transfer] = Of(whole)
 				for i := range jobs {
 					jobs[i].Value = transfer
-					pool.Add(&jobs[i])
+					pool.Add(&jobs[i], 0)
 				}
 			})
 		}

@@ -95,6 +95,26 @@ func (c *Claim) Discard() {
 // Local describes a part of the claim to a device.
 func (c *Claim) Local(w *worker.Worker, data []byte) worker.Local { return c.block.local(w, data) }
 
+// Shares reports whether two claims are under the same registrations.
+func (c *Claim) Shares(other *Claim) bool { return c.block == other.block }
+
+// Reregister gives the claim, and those that share with it, a new registration on
+// a device. The caller must close the old one, which it returns.
+func (c *Claim) Reregister(w *worker.Worker) (old worker.Registration, err error) {
+	b := c.block
+	b.registry.roster.Lock()
+	defer b.registry.roster.Unlock()
+	fresh, err := w.Register(b.data, b.access())
+	if err != nil {
+		return old, err
+	}
+	if all := *b.registrations.Load(); w.Index() < len(all) {
+		old = all[w.Index()]
+	}
+	b.store(w, fresh)
+	return old, nil
+}
+
 // Writable reports whether the memory can be stored to.
 func (c *Claim) Writable() bool { return c.block.writable }
 

@@ -15,7 +15,8 @@ import (
 // Registry keeps every block registered on every device that needs that, so that
 // posting never has to ask. It is safe for concurrent use; the zero value is ready.
 type Registry struct {
-	// roster is held to read while a block is added or freed, and to write while a device is.
+	// roster is held to read while a block is added or freed, and to write while a device
+	// is, or a registration is replaced.
 	roster  sync.RWMutex
 	devices []*worker.Worker
 
@@ -82,11 +83,7 @@ func (b *block) register(w *worker.Worker) error {
 	if len(b.data) == 0 || b.only != nil && b.only != w {
 		return nil
 	}
-	access := worker.Origin
-	if b.writable {
-		access |= worker.Target
-	}
-	registration, err := w.Register(b.data, access)
+	registration, err := w.Register(b.data, b.access())
 	switch {
 	case err == nil:
 		b.store(w, registration)
@@ -98,6 +95,13 @@ func (b *block) register(w *worker.Worker) error {
 		return fmt.Errorf("%w; the kernel lets a device write only to files in memory, as on tmpfs", err)
 	}
 	return err
+}
+
+func (b *block) access() worker.Access {
+	if b.writable {
+		return worker.Origin | worker.Target
+	}
+	return worker.Origin
 }
 
 func (b *block) store(w *worker.Worker, registration worker.Registration) {

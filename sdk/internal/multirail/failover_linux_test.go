@@ -164,17 +164,53 @@ func TestAPeerThatConnectsAfterADeviceFailedUsesTheOthers(t *testing.T) {
 	})
 }
 
-// Only closing the endpoint would stop the held read, and another peer uses that.
-func TestBesideAnotherPeerAHeldRegionReadFailsAndAPlainOneCarriesOn(t *testing.T) {
-	const intoRegion, intoSlice = 1, 2
+// crowded returns a client of two hosts, so that its endpoints cannot be closed, as
+// the client of each. The outage is at the first.
+func crowded(t *testing.T, l *lab) (c, bystander *client, o outage) {
+	cfg := settings(l.provider)
+	cfg.PeerTimeout = config.Duration(silence)
+	h, c := l.host(), newClient(t, cfg)
+	c.dial(l.host().card)
+	other := *c
+	c.dial(h.card)
+	return c, &other, breaking(t, l.Host(h.PID()), h)
+}
+
+func TestBesideAnotherPeerAHeldRegionReadIsFencedAndCarriesOn(t *testing.T) {
 	onEFA(t, config.EFADirect, efaemu.Options{Devices: 2}, func(t *testing.T, l *lab) {
-		cfg := settings(l.provider)
-		cfg.PeerTimeout = config.Duration(silence)
-		h, c := l.host(), newClient(t, cfg)
-		c.dial(l.host().card)
-		bystander := *c
-		c.dial(h.card)
-		region, plain, o := c.alloc(mib), make([]byte, mib), breaking(t, l.Host(h.PID()), h)
+		c, bystander, o := crowded(t, l)
+		region, want := c.alloc(8*mib), pattern(hostSeed, 4*mib)
+		held, busy := region.Span(0, len(want)), region.Span(len(want), len(want))
+		queue := c.cutInFlight(o, c.remote.ReadOp(1, held, 0))
+
+		// The other peer's reads use the registration that is replaced, and must not notice.
+		done := make([]sdk.Completion, 1)
+		ended, cancel := context.WithCancel(c.ctx)
+		cancel()
+		for n := 0; n == 0; n, _ = queue.Wait(ended, done) {
+			clear(busy.Bytes())
+			require.NoError(t, bystander.remote.Read(c.ctx, busy, 0))
+			c.same(want, busy.Bytes(), "the other peer's read")
+		}
+		require.NoError(t, done[0].Err)
+		c.same(want, held.Bytes(), "the held read")
+		require.Positive(t, l.own().HeldReads)
+
+		registrations := c.node.Stats().Registrations
+		require.NoError(t, c.remote.Read(c.ctx, held, 0))
+		require.NoError(t, region.Close())
+		require.Equal(t, registrations-2, c.node.Stats().Registrations, "one for each device")
+		c.requireOnlyTheOtherInUse(o)
+		bystander.requireBothInUse()
+	})
+}
+
+// Plain efa cannot fence a read, and another peer uses the endpoint.
+func TestOnPlainEFAAHeldRegionReadFailsAndAStagedOneCarriesOn(t *testing.T) {
+	const intoRegion, intoSlice = 1, 2
+	onEFA(t, config.EFA, efaemu.Options{Devices: 2}, func(t *testing.T, l *lab) {
+		c, bystander, o := crowded(t, l)
+		region, plain := c.alloc(mib), make([]byte, mib)
 
 		done := c.collect(c.cutInFlight(o, c.remote.ReadOp(intoRegion, region.All(), 0), c.remote.ReadOp(intoSlice, sdk.Bytes(plain), 0)), 2)
 		require.NoError(t, done[intoSlice].Err)

@@ -75,18 +75,23 @@ func TestANewProcessOnAReusedQueuePairReplacesTheOld(t *testing.T) {
 
 // An address outlives its process, and by then its first 18 bytes may be another's.
 func TestAStaleAddressDoesNotDisplaceALivingPeer(t *testing.T) {
-	onEFA(t, config.EFADirect, efaemu.Options{}, func(t *testing.T, l *lab) {
-		c, old := newClient(t, settings(l.provider)), l.host()
-		old.Kill()
-		c.dial(l.host().card)
+	t.Parallel()
+	for name, connect := range map[string]func(*client, card){"dialled": (*client).dial, "added": (*client).add} {
+		t.Run(name, func(t *testing.T) {
+			onEFA(t, config.EFADirect, efaemu.Options{}, func(t *testing.T, l *lab) {
+				c, old := newClient(t, settings(l.provider)), l.host()
+				old.Kill()
+				connect(c, l.host().card)
 
-		ctx, cancel := context.WithTimeout(c.ctx, 300*time.Millisecond)
-		defer cancel()
-		_, err := c.node.AddPeer(ctx, old.Address)
-		require.Error(t, err)
-		require.NoError(t, c.peer.Err())
-		c.exercise(2)
-	})
+				_, err := c.node.AddPeer(c.ctx, old.Address)
+				require.ErrorContains(t, err, "the address is stale")
+				_, err = c.node.AddForeignPeer(old.Fabric)
+				require.ErrorContains(t, err, "the address is stale")
+				require.NoError(t, c.peer.Err())
+				c.exercise(2)
+			})
+		})
+	}
 }
 
 func TestASenderThatIsNoPeerIsDropped(t *testing.T) {

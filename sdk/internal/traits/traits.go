@@ -29,6 +29,11 @@ type Traits struct {
 	LateWrites bool
 	// Probes says that a read of nothing works, and ends soon if the peer is dead.
 	Probes bool
+	// Fences says that closing a local registration stops the reads in flight under
+	// it, and harms nothing else. Plain efa may still follow the freed descriptor.
+	Fences bool
+	// ReusesNames says that a new process may get the queue pair of one that died.
+	ReusesNames bool
 	// Atomics says that the provider's own are worth using. Asking tcp for them
 	// brings in ofi_rxm, and ofi_rxm and plain efa only do what Weft's target does.
 	Atomics bool
@@ -78,8 +83,8 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 			t.Receives, t.Window = 12, 10 // a missing receive costs the sender a pause
 		}
 	case config.EFA, config.EFADirect:
-		t.Hardware, t.LateWrites, t.Probes, t.Polls = true, true, true, 4
-		t.Restless, t.Aborts = provider == config.EFA, true
+		t.Hardware, t.LateWrites, t.Probes, t.ReusesNames, t.Polls = true, true, true, true, 4
+		t.Restless, t.Fences, t.Aborts = provider == config.EFA, provider == config.EFADirect, true
 	default:
 		t.Receives, t.Window = 32, 16
 	}

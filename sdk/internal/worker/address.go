@@ -103,7 +103,7 @@ type Address struct {
 }
 
 func (w *Worker) identity(name wire.Name) string {
-	if w.provider == config.EFA || w.provider == config.EFADirect {
+	if w.traits.ReusesNames {
 		return string(name[:efaIdentity])
 	}
 	return DescribeName(w.provider, name)
@@ -112,7 +112,7 @@ func (w *Worker) identity(name wire.Name) string {
 // Displaced returns the entry of a process that must be gone, since a checked
 // name has taken over its queue pair. It must be evicted before Insert.
 func (w *Worker) Displaced(name wire.Name) *Address {
-	if old := w.addresses[w.identity(name)]; old != nil && !w.traits.UsesIP && !bytes.Equal(old.name, name) {
+	if old := w.addresses[w.identity(name)]; old != nil && w.traits.ReusesNames && !bytes.Equal(old.name, name) {
 		return old
 	}
 	return nil
