@@ -48,7 +48,7 @@ func (l *link) insert(name wire.Name) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if l.state == linkDown {
-		d.parting = append(d.parting, parting{l, address, n.clock})
+		d.parting = append(d.parting, parting{l, address, n.clock()})
 		return nil
 	}
 	l.address, l.route, l.state = address, address.Route(), linkUp

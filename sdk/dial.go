@@ -135,7 +135,7 @@ func (n *Node) call(conn net.Conn, address string, o connOptions) (*Peer, error)
 func (p *Peer) hail() {
 	p.hailing = true
 	for _, l := range p.links {
-		l.heardAt = p.node.clock
+		l.heardAt = p.node.clock()
 		l.signal(wire.AckNow)
 	}
 }

@@ -44,7 +44,7 @@ func (p *Peer) receive(l *link, h *wire.Header, body []byte) error {
 	if p.terms.Conn == 0 {
 		return nil // it overtook the welcome, and will be sent again
 	}
-	clock := p.node.clock
+	clock := p.node.clock()
 	p.inlet, l.heardAt, l.suspect, l.faults = l, clock, false, 0
 	if !l.heard {
 		l.heard = true

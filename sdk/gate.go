@@ -83,7 +83,7 @@ func (n *Node) reviewGated() {
 
 // lost reports whether a stale operation is held only by orphans that have had their time.
 func (o *op) lost() bool {
-	return o.settled && (o.node.closed || o.node.clock-o.orphanedAt >= orphanGrace)
+	return o.settled && (o.node.closed || o.node.clock()-o.orphanedAt >= orphanGrace)
 }
 
 var errHaunted = fmt.Errorf("%w: a write on a link that went down may yet store into these bytes of the window; "+

@@ -121,7 +121,7 @@ func (n *Node) greet(ctx context.Context, theirs *wire.Address) (*Peer, error) {
 // greet sends the greeting, on each link in turn. It needs Node.mu.
 func (p *Peer) greet() {
 	l := p.links[p.turn%len(p.links)]
-	p.turn, p.resendAt = (p.turn+1)%len(p.links), p.node.clock+greetEvery
+	p.turn, p.resendAt = (p.turn+1)%len(p.links), p.node.clock()+greetEvery
 	if l.packets == 0 {
 		l.sendLoose(&wire.Header{Kind: wire.Greet}, p.greeting)
 		l.schedule()

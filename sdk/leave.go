@@ -229,7 +229,7 @@ func (p *Peer) receiveBye(h *wire.Header) {
 func (p *Peer) lose(cause error, grace time.Duration) {
 	if p.lossCause == nil {
 		p.stir()
-		p.lossCause, p.lossAt = fmt.Errorf("%w: %w", ErrPeerLost, cause), p.node.clock+grace
+		p.lossCause, p.lossAt = fmt.Errorf("%w: %w", ErrPeerLost, cause), p.node.clock()+grace
 	}
 }
 

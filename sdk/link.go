@@ -37,6 +37,7 @@ type link struct {
 	heard   bool // a packet has arrived on it, so it may carry work
 	suspect bool // it faulted or lost a packet, and has not been heard since
 	faults  int  // since then
+	lossy   bool // it has dropped a packet for want of memory or a context
 	renews  bool // it is down, and its shared endpoint is to be replaced
 	retired bool // it is down, and closed as far as it can be
 	safe    bool // once retired: the peer can touch no memory through it

@@ -45,13 +45,15 @@ type Node struct {
 	closing     bool          // no new operations or peers
 	closed      bool          // no device is driven any more
 	unreachable bool          // every endpoint is closed, and no peer can touch memory
-	clock       time.Duration // advances at each tick, and not while this process is suspended
 	watchers    chan struct{} // see changed
 	woke        bool          // a parked goroutine was woken since a step last looked
 
+	ticker
+	stirred list.List[*Peer] // for the next tick to look at
+	roundAt time.Duration    // when that looks at them all
+	trimAt  time.Duration
+
 	peers     map[wire.ConnID]*Peer
-	stirred   list.List[*Peer] // for the next tick to look at
-	roundAt   time.Duration    // when that looks at them all
 	added     map[wire.Incarnation]*Peer
 	foreign   map[string]*Peer
 	ending    map[*Peer]struct{} // ended, and not yet released
@@ -111,6 +113,7 @@ func newNode(cfg config.Config, o nodeOptions) *Node {
 		log:         o.logger,
 		incarnation: wire.Incarnation(wire.Random()),
 		stop:        make(chan struct{}),
+		ticker:      newTicker(time.Duration(cfg.PeerTimeout)),
 		peers:       make(map[wire.ConnID]*Peer),
 		added:       make(map[wire.Incarnation]*Peer),
 		foreign:     make(map[string]*Peer),
@@ -166,8 +169,12 @@ func (n *Node) unlockLater() {
 	n.rouse(deviceSet(n.dirty.Load()))
 }
 
-// changed wakes whoever is in waitUntil. It needs mu.
+// changed wakes whoever is in waitUntil, and the ticker if it is needed. It needs mu.
 func (n *Node) changed() {
+	if n.dozing && n.hasTimers() {
+		n.advance()
+		n.rewind(false)
+	}
 	if n.watchers != nil {
 		close(n.watchers)
 		n.watchers = nil

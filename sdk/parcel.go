@@ -153,7 +153,7 @@ func (pl *parcel) recycle() {
 		pl.peer = nil
 		p.node.spareParcels.Put(pl)
 	case p.err == nil && len(p.spares) < maxSpareParcels:
-		pl.idleAt = p.node.clock
+		pl.idleAt = p.node.clock()
 		p.spares = append(p.spares, pl)
 	default:
 		go pl.discard(p.node, harmless)
@@ -162,7 +162,7 @@ func (pl *parcel) recycle() {
 
 func (p *Peer) trimParcels() {
 	p.spares = slices.DeleteFunc(p.spares, func(pl *parcel) bool {
-		idle := p.node.clock-pl.idleAt >= trimEvery
+		idle := p.node.clock()-pl.idleAt >= trimEvery
 		if idle {
 			go pl.discard(p.node, harmless)
 		}

@@ -98,7 +98,7 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 	n.serial++
 	p := &Peer{
 		node: n, name: spec.name, id: spec.id, source: matching.Source(n.serial), transport: spec.transport,
-		control: spec.control, calls: spec.calls, isForeign: spec.foreign, born: n.clock,
+		control: spec.control, calls: spec.calls, isForeign: spec.foreign, born: n.clock(),
 		ready: make(chan struct{}), done: make(chan struct{}),
 		packetSize: wire.MaxPacket, pieceSize: maxPiece,
 	}
@@ -108,7 +108,7 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 	p.inbox.Limit, p.stirred.Value = n.options.credit, p
 	p.stir()
 	for i, d := range spec.devices {
-		l := &link{peer: p, device: d, index: i, heardAt: n.clock, sentAt: n.clock, landedAt: n.clock}
+		l := &link{peer: p, device: d, index: i, heardAt: n.clock(), sentAt: n.clock(), landedAt: n.clock()}
 		l.ready.Value = l
 		for _, other := range spec.devices {
 			if other == d {

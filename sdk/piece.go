@@ -87,6 +87,7 @@ func (pc *piece) send(l *link) {
 	if d.inFlight++; d.inFlight == 1 {
 		d.expects.Store(true)
 	}
+	l.peer.stir()
 	l.schedule()
 }
 
@@ -132,7 +133,7 @@ func (pc *piece) landed(l *link, started bool, err error) {
 		}
 	}
 	if started {
-		l.landedAt = d.node.clock
+		l.landedAt = d.node.clock()
 	}
 	if pc.kind == pieceProbe || pc.kind == pieceRead && err == nil {
 		// The device may give up sooner than liveness_probe does; the next probe gets only the rest.
@@ -240,7 +241,7 @@ func (pc *piece) orphaned(cause error) {
 	pc.haunt(pc.post.link)
 	pc.orphan = true
 	o.orphans++
-	o.orphanedAt, o.posted = o.node.clock, true
+	o.orphanedAt, o.posted = o.node.clock(), true
 	switch {
 	case o.ended:
 	case pc.kind == pieceProbe:

@@ -46,7 +46,7 @@ func (l *link) retire(cause error) {
 		}
 		l.receives = nil
 		if l.address != nil && !queued {
-			d.parting = append(d.parting, parting{l, l.address, n.clock})
+			d.parting = append(d.parting, parting{l, l.address, n.clock()})
 		}
 	})
 	n.mu.Lock()
@@ -91,7 +91,7 @@ func (d *device) tidy() {
 	n.mu.Lock()
 	d.refill, d.resting = append(d.refill, d.resting...), d.resting[:0]
 	d.parting = slices.DeleteFunc(d.parting, func(p parting) bool {
-		if p.link.flying.Len() > 0 || n.clock-p.since < partingGrace {
+		if p.link.flying.Len() > 0 || n.clock()-p.since < partingGrace {
 			return false
 		}
 		removable = append(removable, p.address)

@@ -29,11 +29,6 @@ const (
 	maxReceiveFaults = 8
 )
 
-var epoch = time.Now()
-
-// now is the monotonic time, and never zero.
-func now() time.Duration { return time.Since(epoch) + 1 }
-
 // step posts a batch, reaps a batch, and acts on both. It needs the progress
 // lock. If patient, the worker polls a few times before it gives up.
 func (d *device) step(patient bool) activity {
@@ -41,22 +36,24 @@ func (d *device) step(patient bool) activity {
 	if d.shut {
 		return quiet
 	}
+	// Receives go last, so that they never delay a reply, unless that would
+	// acknowledge packets whose successors might then find none.
+	if d.traits.FewReceives && len(d.refill) > 1 {
+		d.restock()
+	}
+	first := len(d.batch)
 	if deviceSet(n.dirty.Load())&d.bit != 0 || d.stalled.Load() {
 		n.mu.Lock()
 		d.collect()
 		n.mu.Unlock()
 	}
-	// Receives go last, so that they never delay a reply.
-	outgoing := len(d.batch)
-	for last := len(d.refill) - 1; last >= 0 && len(d.batch) < worker.MaxBatch && !d.renewed; last-- {
-		d.enlist(d.refill[last], false)
-		d.refill = d.refill[:last]
-	}
+	outgoing := d.batch[first:]
+	d.restock()
 
 	completions, refused := d.worker.Run(patient)
 	found := quiet
-	if outgoing > 0 || refused || len(completions) > 0 {
-		d.ring(d.batch[:outgoing])
+	if len(outgoing) > 0 || refused || len(completions) > 0 {
+		d.ring(outgoing)
 		n.mu.Lock()
 		n.woke = false
 		found = d.settle()
@@ -74,6 +71,14 @@ func (d *device) step(patient bool) activity {
 		found = max(found, d.readEvents())
 	}
 	return found
+}
+
+// restock adds the receives that are due to the batch.
+func (d *device) restock() {
+	for last := len(d.refill) - 1; last >= 0 && len(d.batch) < worker.MaxBatch && !d.renewed; last-- {
+		d.enlist(d.refill[last], false)
+		d.refill = d.refill[:last]
+	}
 }
 
 // ring wakes the targets of a batch, on a provider that cannot do so itself.
@@ -189,7 +194,7 @@ func (d *device) settle() activity {
 			p.place.Unlink()
 			p.state = postWaiting
 			l.waiting.PushFront(&p.place)
-			if l.stalledSince == 0 || i > 0 && d.batch[i-1].link == l && d.worker.Result(i-1) == nil {
+			if l.stalledSince == 0 || i > 0 && d.batch[i-1].link == l && d.batch[i-1].kind != postReceive && d.worker.Result(i-1) == nil {
 				l.stalledSince, l.retryAt = now(), 0
 			}
 			l.schedule()

@@ -151,7 +151,7 @@ func (p *Peer) emit(l *link) {
 		pkt, _ := p.unsent.Pop()
 		if p.sender.Len() == 0 {
 			p.stir()
-			p.timeout, p.resendAt = firstResend, p.node.clock+firstResend
+			p.timeout, p.resendAt = firstResend, p.node.clock()+firstResend
 		}
 		h := wire.Header{Kind: wire.Data, Seq: p.sender.Add(pkt), Flags: l.takeFlags() & wire.AckNow}
 		if p.leaving {
@@ -178,12 +178,13 @@ func (l *link) send(pkt *packet, h *wire.Header) {
 	post, err := l.device.newPost(postPacket, l)
 	if err != nil {
 		p.node.releasePacket(pkt)
-		return // as if the fabric had lost it
+		l.lossy = true // as if the fabric had lost it
+		return
 	}
 	h.Conn, h.Link, h.Ack, h.Freed = p.terms.Conn, uint16(l.index), p.receiver.Expected(), p.inbox.Report()
 	h.Put(pkt.data)
 	pkt.heartbeat = h.Flags&wire.Heartbeat != 0
-	p.unacked, l.sentAt, post.packet = 0, p.node.clock, pkt
+	p.unacked, l.sentAt, post.packet = 0, p.node.clock(), pkt
 	l.packets++
 	l.waiting.PushBack(&post.place)
 }
@@ -196,6 +197,8 @@ func (l *link) sendLoose(h *wire.Header, body []byte) {
 	if pkt, err := l.peer.node.newPacket(l.device.packetSize); err == nil {
 		pkt.data = append(pkt.data, body...)
 		l.send(pkt, h)
+	} else {
+		l.lossy = true
 	}
 }
 
@@ -208,7 +211,7 @@ func (p *Peer) acknowledge(expected sequence.Number) {
 	for ; pkt != nil; pkt = p.sender.Acknowledge(expected) {
 		p.node.releasePacket(pkt)
 	}
-	p.timeout, p.resendAt = firstResend, p.node.clock+firstResend
+	p.timeout, p.resendAt = firstResend, p.node.clock()+firstResend
 	p.hasMessages = p.hasMessages && p.lastMessage.After(expected)
 	if p.unsent.Len() > 0 {
 		p.chooseOutlet()
@@ -218,12 +221,13 @@ func (p *Peer) acknowledge(expected sequence.Number) {
 // resend sends every unacknowledged packet again, on the best link. It sends
 // copies, since the provider may still be reading the originals.
 func (p *Peer) resend() {
-	p.resendAt, p.timeout = p.node.clock+p.timeout, min(2*p.timeout, maxResend)
+	p.resendAt, p.timeout = p.node.clock()+p.timeout, min(2*p.timeout, maxResend)
 	p.chooseOutlet()
 	l := p.outlet
 	for i := 0; l != nil && i < p.sender.Len() && l.packets < 2*sequence.MaxWindow; i++ {
 		pkt := p.sender.At(i)
-		if pkt.link == l && pkt.holders > 1 && !l.suspect {
+		// A connection of the link's own delivers all that it took, or fails.
+		if pkt.link == l && (l.endpoint != nil && !l.lossy || pkt.holders > 1 && !l.suspect) {
 			continue
 		}
 		p.node.stats.Resends++

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"slices"
 	"time"
 
@@ -13,9 +12,6 @@ import (
 )
 
 const (
-	maxTick = 100 * time.Millisecond
-	// maxRound is the longest that a node with a crowd leaves an idle peer unchecked.
-	maxRound = 500 * time.Millisecond
 	// trimEvery is how long spare memory stays unused before it is given back.
 	trimEvery = 2 * time.Second
 	// linkGrace is how long a new peer waits for its other links once one is up.
@@ -29,40 +25,24 @@ const (
 	throng = 512
 )
 
-// runTicker keeps the node's timers. It never enters the provider, so peers
-// are timed out and waiters failed even if that is stuck.
-func (n *Node) runTicker() {
-	period := min(max(n.peerTimeout()/20, time.Millisecond), maxTick)
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for last := now(); ; {
-		processors.Store(int32(runtime.GOMAXPROCS(0)))
-		select {
-		case <-n.stop:
-			return
-		case <-ticker.C:
-		}
-		// Time in which this process did not run is not the peers' silence.
-		at := now()
-		n.tick(min(at-last, 2*period))
-		last = at
-		n.drainLibraryLog()
-	}
-}
-
-func (n *Node) tick(elapsed time.Duration) {
+func (n *Node) tick() {
 	n.mu.Lock()
 	defer n.unlockLater()
-	trim := n.clock/trimEvery != (n.clock+elapsed)/trimEvery
-	n.clock += elapsed
-	if trim || len(n.peers) < crowd || n.clock >= n.roundAt {
-		n.roundAt = n.clock + min(n.peerTimeout()/10, maxRound)
+	n.advance()
+	clock, busy := n.elapsed, n.stirred.Len() > 0
+	trim := clock >= n.trimAt
+	if trim {
+		n.trimAt = clock + trimEvery
+	}
+	if trim || n.dozing || len(n.peers) < crowd || clock >= n.roundAt {
+		n.roundAt = clock + n.round
 		for _, p := range n.peers {
 			if p.stir(); trim {
 				p.trimParcels()
 			}
 		}
 	}
+	n.dozing = false
 	for range n.stirred.Len() {
 		if p, ok := n.stirred.Pop(); ok && p.err == nil {
 			if p.tick(); p.err == nil && p.hasTimers() {
@@ -73,7 +53,7 @@ func (n *Node) tick(elapsed time.Duration) {
 	n.reviewGated()
 	for d := range n.each(n.allDevices()) {
 		if len(d.resting)+len(d.parting) > 0 && !d.tidying {
-			d.tidying = true
+			d.tidying, busy = true, true
 			go d.exclusively(d.tidy)
 		}
 	}
@@ -82,7 +62,11 @@ func (n *Node) tick(elapsed time.Duration) {
 			go free()
 		}
 	}
+	n.rewind(!busy && !n.hasTimers())
 }
+
+// hasTimers reports whether the next tick has work that cannot wait for a round.
+func (n *Node) hasTimers() bool { return n.stirred.Len()+n.gated.Len() > 0 }
 
 // stir has the next tick look at the peer.
 func (p *Peer) stir() {
@@ -91,11 +75,16 @@ func (p *Peer) stir() {
 	}
 }
 
-// hasTimers reports whether anything but a heartbeat or silence can fall due.
+// hasTimers reports whether anything but a heartbeat can fall due within a round.
 func (p *Peer) hasTimers() bool {
 	return !p.established || p.lossCause != nil || p.sender.Len() > 0 || p.probeDue != 0 ||
 		!p.isForeign && p.terms.Timeout < min(p.node.peerTimeout(), 10*maxRound) || // too impatient for rounds
-		slices.ContainsFunc(p.links, func(l *link) bool { return l.pieces > 0 || l.suspect && l.state == linkUp })
+		slices.ContainsFunc(p.links, (*link).hasTimers)
+}
+
+func (l *link) hasTimers() bool {
+	n := l.peer.node
+	return l.pieces > 0 || l.state == linkUp && (l.suspect || !l.peer.isForeign && n.clock()-l.heardAt > n.peerTimeout()-n.round)
 }
 
 // heartbeat returns how long a link may be quiet before the peer needs a sign of
@@ -114,7 +103,7 @@ func (p *Peer) heartbeat() (time.Duration, wire.Flags) {
 }
 
 func (p *Peer) tick() {
-	clock := p.node.clock
+	clock := p.node.clock()
 	switch {
 	case p.lossCause != nil && clock >= p.lossAt:
 		p.end(p.lossCause)

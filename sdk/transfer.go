@@ -108,7 +108,7 @@ func (o *op) issue(l *link) bool {
 			return false
 		}
 		if p.probing = true; p.probeDue == 0 {
-			p.probeDue = o.node.clock + probe + maxTick
+			p.probeDue = o.node.clock() + probe + maxTick
 		}
 		o.newPiece(pieceProbe).send(l)
 		return true

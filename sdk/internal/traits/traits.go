@@ -47,6 +47,9 @@ type Traits struct {
 	Aborts bool
 	// OutlivesClose says that a peer can reach posted buffers after the endpoint is closed.
 	OutlivesClose bool
+	// FewReceives says that each peer has few, and that a packet must find one. A miss
+	// costs the sender a pause, and with atomics in flight Soft-RoCE may never resume.
+	FewReceives bool
 	// Inject says that fi_inject saves work and cannot overrun anything.
 	Inject bool
 
@@ -80,7 +83,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 	case config.Verbs:
 		t.UsesIP, t.Connected, t.Hardware, t.Atomics, t.Polls = true, true, true, msg, 4
 		if msg {
-			t.Receives, t.Window = 12, 10 // a missing receive costs the sender a pause
+			t.FewReceives, t.Receives, t.Window = true, 14, 8 // the rest is for acknowledgements and heartbeats
 		}
 	case config.EFA, config.EFADirect:
 		t.Hardware, t.LateWrites, t.Probes, t.ReusesNames, t.Polls = true, true, true, true, 4
