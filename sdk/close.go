@@ -78,6 +78,9 @@ func (n *Node) close() error {
 		p.abort()
 		n.cutShort = n.cutShort || p.cutShort
 	}
+	for p := range n.quarantine.awaited {
+		n.quarantine.dismiss(p)
+	}
 	for q := range n.queues {
 		q.close()
 	}
@@ -161,10 +164,7 @@ func (n *Node) closeDevices() error {
 		return err
 	}
 	n.unreachable = true
-	for _, free := range n.quarantine {
-		free()
-	}
-	n.quarantine = nil
+	n.quarantine.empty()
 	n.packets.Close()
 	n.staging.Close()
 	n.scraps.Close()

@@ -74,6 +74,9 @@ func (n *Node) converse(ctx context.Context, conn net.Conn, side func() (*Peer, 
 		err = context.Cause(ctx)
 	}
 	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err == nil {
+		n.mu.Lock()
+		p.watched = true
+		n.mu.Unlock()
 		go p.watchControl()
 		return p, nil
 	}

@@ -191,15 +191,17 @@ func (p *Peer) watchControl() {
 	var b [wire.HeaderSize]byte
 	var h wire.Header
 	_, err := io.ReadFull(p.control, b[:])
-	if timeout := net.Error(nil); errors.As(err, &timeout) && timeout.Timeout() {
-		return // the connection's own route is broken; the links may not be
-	}
+	var timeout net.Error
+	// If the connection's own route is broken, the links may not be.
+	unknown := errors.As(err, &timeout) && timeout.Timeout() || errors.Is(err, net.ErrClosed)
 	if err == nil {
 		_, err = h.Parse(b[:])
 	}
 	p.node.mu.Lock()
 	defer p.node.unlockLater()
-	if p.err != nil {
+	if p.watched = false; p.err != nil || unknown {
+		p.gone = p.gone || !unknown
+		p.node.quarantine.dismiss(p)
 		return
 	}
 	if err == nil && h.Kind == wire.Bye && h.Conn == p.id {
@@ -296,35 +298,6 @@ func (p *Peer) markUndelivered() {
 	}
 }
 
-// hazard says what a peer can still do to memory that it had keys for.
-type hazard uint8
-
-const (
-	harmless hazard = iota
-	// trailing: bytes of a process that is gone may still be on their way.
-	trailing
-	// active: the process may resume, and take what it reads for the truth.
-	active
-)
-
-// hazard judges the links that are down, and reports whether all of those have
-// been closed as far as they can be.
-func (p *Peer) hazard() (h hazard, settled bool) {
-	for _, l := range p.links {
-		switch {
-		case l.state != linkDown:
-		case !l.retired:
-			return active, false
-		case l.safe || p.quiesced:
-		case p.gone:
-			h = trailing
-		default:
-			h = active
-		}
-	}
-	return h, true
-}
-
 // releaseIfRetired frees what an ended peer could reach, once its links are closed.
 func (p *Peer) releaseIfRetired() {
 	n := p.node
@@ -336,9 +309,11 @@ func (p *Peer) releaseIfRetired() {
 	for w := range p.attached {
 		w.detach(p, h)
 	}
-	freeParcels := p.takeParcels(h)
+	freeParcels, awaited := p.takeParcels(h), n.quarantine.await(p)
 	go func(err error, established bool) {
-		if p.control != nil {
+		if half, ok := p.control.(interface{ CloseWrite() error }); ok && awaited {
+			_ = half.CloseWrite() // if it resumes, it will hang up in turn
+		} else if p.control != nil {
 			_ = p.control.Close()
 		}
 		freeParcels()

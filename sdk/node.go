@@ -73,9 +73,9 @@ type Node struct {
 	gated    list.List[*op]     // waiting for stale operations
 
 	atomics     atomicHome
-	quarantine  []func() // frees memory, once the endpoints are closed
-	cutShort    bool     // Close dropped messages that were unacknowledged
-	undelivered int      // lost peers that had not acknowledged every message
+	quarantine  quarantine
+	cutShort    bool // Close dropped messages that were unacknowledged
+	undelivered int  // lost peers that had not acknowledged every message
 	stats       Stats
 
 	packets, staging, scraps *memory.Pool

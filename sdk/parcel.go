@@ -62,7 +62,7 @@ func (p *Peer) pack(span Span) (*parcel, error) {
 		}
 	}
 	if err != nil {
-		pl.discard(n, harmless)
+		pl.discard(n, risk{})
 		return nil, err
 	}
 	if pl.staged != nil {
@@ -156,7 +156,7 @@ func (pl *parcel) recycle() {
 		pl.idleAt = p.node.clock()
 		p.spares = append(p.spares, pl)
 	default:
-		go pl.discard(p.node, harmless)
+		go pl.discard(p.node, risk{})
 	}
 }
 
@@ -164,28 +164,25 @@ func (p *Peer) trimParcels() {
 	p.spares = slices.DeleteFunc(p.spares, func(pl *parcel) bool {
 		idle := p.node.clock()-pl.idleAt >= trimEvery
 		if idle {
-			go pl.discard(p.node, harmless)
+			go pl.discard(p.node, risk{})
 		}
 		return idle
 	})
 }
 
-// discard closes the keys, and frees staged memory as far as the hazard allows.
-func (pl *parcel) discard(n *Node, h hazard) {
+// discard closes the keys, and frees staged memory as far as the risk allows.
+func (pl *parcel) discard(n *Node, r risk) {
 	pl.exposure.close()
 	if pl.staged == nil {
 		return
 	}
-	if h == harmless {
+	if r.hazard == harmless {
 		pl.staged.Close()
 		return
 	}
-	if h == trailing {
-		pl.staged.Discard()
-	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.quarantine = append(n.quarantine, pl.staged.Close)
+	n.quarantine.add(r, pl.staged.Discard, pl.staged.Close)
 }
 
 // holdsAcceptedParcel reports whether a message that Send accepted is unread.
@@ -203,15 +200,19 @@ func (p *Peer) holdsAcceptedParcel() bool {
 func (p *Peer) takeParcels(h hazard) func() {
 	n, unread, spares := p.node, p.parcels, p.spares
 	p.parcels, p.spares = nil, nil
+	var r risk
+	if len(unread) > 0 {
+		r.add(p, h)
+	}
 	return func() {
 		for _, pl := range spares {
-			pl.discard(n, harmless)
+			pl.discard(n, risk{})
 		}
 		for _, pl := range unread {
-			pl.discard(n, h)
+			pl.discard(n, r)
 			if o := pl.op; o != nil {
 				n.mu.Lock()
-				o.span.region.hazard = max(o.span.region.hazard, h)
+				o.span.region.risk.merge(r)
 				o.span.region.stillRead = o.span.region.stillRead || h == active
 				o.letGo()
 				n.mu.Unlock()

@@ -48,6 +48,8 @@ type Peer struct {
 	lossAt      time.Duration // by then
 	err         error         // it has ended
 	gone        bool          // its process dropped the connection, or died
+	watched     bool          // its control connection is being read
+	awaited     bool          // quarantined pages wait for it to be gone
 	quiesced    bool          // it said goodbye with no RMA in flight
 	released    bool
 	undelivered bool

@@ -31,7 +31,7 @@ type Region struct {
 	ops      list.List[*op] // that lease it
 	pins     int            // registrations under way
 	windows  []*Window
-	hazard   hazard
+	risk     risk
 	deferred bool // it is freed when its last lease ends
 	// stillRead says that a lost peer may resume reading a message from it.
 	stillRead bool
@@ -207,13 +207,13 @@ func (r *Region) close() error {
 	n.mu.Lock()
 	n.stats.Regions--
 	if r.pins+len(r.windows) > 0 {
-		r.hazard = active
+		r.risk.hazard = active
 	}
 	if n.unreachable {
-		r.hazard = harmless
+		r.risk = risk{}
 	}
 	r.deferred = r.ops.Len() > 0
-	free := r.hazard == harmless && !r.deferred
+	free := r.risk.hazard == harmless && !r.deferred
 	if !free && !r.deferred {
 		r.quarantine()
 	}
@@ -228,20 +228,14 @@ func (r *Region) close() error {
 	return errStillInUse
 }
 
-// quarantine keeps a closed region's addresses taken until the node closes. What
-// a process that is gone stores or reads there does not matter, so the pages can go.
-func (r *Region) quarantine() {
-	if r.hazard == trailing {
-		r.claim.Discard()
-	}
-	r.node.quarantine = append(r.node.quarantine, r.claim.Release)
-}
+// quarantine needs Node.mu.
+func (r *Region) quarantine() { r.node.quarantine.add(r.risk, r.claim.Discard, r.claim.Release) }
 
 // leaseEnded needs Node.mu.
 func (r *Region) leaseEnded() {
 	switch {
 	case !r.deferred || r.ops.Len() > 0:
-	case r.hazard == harmless:
+	case r.risk.hazard == harmless:
 		go r.claim.Release()
 	default:
 		r.quarantine()

@@ -97,9 +97,10 @@ func (w *Window) finishRevoke() {
 	n.mu.Lock()
 	for p := range w.peers {
 		w.detach(p, active)
+		w.risk.hazard = active // its link is stuck, whatever becomes of it
 	}
 	if w.exports > 0 && !w.exportsFenced {
-		w.hazard = active
+		w.risk.hazard = active
 	}
 	delete(n.windows, w.id)
 	w.notices.fail(n, ErrRevoked)
@@ -113,7 +114,7 @@ func (w *Window) finishRevoke() {
 	n.mu.Lock()
 	defer n.unlockLater()
 	r := w.region
-	if r.hazard = max(r.hazard, w.hazard); w.hazard != harmless && !n.unreachable {
+	if r.risk.merge(w.risk); w.risk.hazard != harmless && !n.unreachable {
 		w.err = opError("revoke", "", errUnstoppable)
 	}
 	r.windows = slices.DeleteFunc(r.windows, func(other *Window) bool { return other == w })
@@ -125,5 +126,5 @@ func (w *Window) detach(p *Peer, h hazard) {
 	delete(w.peers, p)
 	delete(w.drained, p)
 	delete(p.attached, w)
-	w.hazard = max(w.hazard, h)
+	w.risk.add(p, h)
 }

@@ -61,7 +61,7 @@ type Window struct {
 	drained       map[*Peer]struct{} // of peers, those that have answered the revocation
 	exports       int
 	exportsFenced bool // closing the key stops a foreign peer's access at once
-	hazard        hazard
+	risk          risk
 	notices       noticeBoard
 }
 

@@ -49,7 +49,7 @@ func (m *member) measure() (*usage, error) {
 }
 
 // residentInQuarantine is less than the regions' size: the SDK gives back the
-// pages of those that only a process known to be dead could reach.
+// pages once the peers that could reach them have died or hung up.
 func (m *member) residentInQuarantine() (bytes int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -67,8 +67,8 @@ func (m *member) residentInQuarantine() (bytes int64) {
 }
 
 func (u usage) String() string {
-	return fmt.Sprintf("%d goroutines, %d descriptors, %d registrations, heap %.1f MiB, resident %.1f MiB and %.1f in quarantine",
-		u.Goroutines, u.Descriptors, u.Registrations, mebibytes(u.Heap), mebibytes(u.Resident-u.Quarantined), mebibytes(u.Quarantined))
+	return fmt.Sprintf("%d goroutines, %d descriptors, %d registrations, heap %.1f MiB, resident %.1f MiB, of which %.1f in quarantine",
+		u.Goroutines, u.Descriptors, u.Registrations, mebibytes(u.Heap), mebibytes(u.Resident), mebibytes(u.Quarantined))
 }
 
 func mebibytes[T int64 | uint64](bytes T) float64 { return float64(bytes) / (1 << 20) }
@@ -100,7 +100,7 @@ func (u usage) checkCounts(fresh usage, connections int) error {
 func (u usage) checkMemory(warm usage) error {
 	return errors.Join(
 		grew("heap bytes", warm.Heap, u.Heap, heapSlack),
-		grew("resident bytes", warm.Resident-warm.Quarantined, u.Resident-u.Quarantined, residentSlack))
+		grew("resident bytes", warm.Resident, u.Resident, residentSlack))
 }
 
 func grew[T int | int64](what string, before, after, slack T) error {

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -94,6 +95,31 @@ func TestRevokeQuarantinesWhatASuspendedWriterMayStillReach(t *testing.T) {
 		writer.connect(w, successor.contact)
 		requireFilled(t, successor.region.Bytes()[:floodSize], 0)
 	})
+}
+
+// Were the pages given back at once, a reader that resumed could take zeros for the truth.
+func TestQuarantinedPagesStayUntilTheSilentPeerHangsUp(t *testing.T) {
+	t.Parallel()
+	for name, hangUp := range map[string]func(*child){"resumed": func(c *child) { c.Resume() }, "killed": func(c *child) { c.Kill() }} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			_, owner, writer := flooded(t, dialledRDM, brief())
+			last := &owner.region.Bytes()[owner.region.Len()-1] // beyond the flood
+			*last = poison
+			writer.Suspend()
+			require.ErrorIs(t, owner.region.Close(), sdk.ErrQuarantined)
+			await(t, "a moment to pass", within(t, moment).Done())
+			require.EqualValues(t, poison, *last)
+
+			hangUp(writer)
+			eventually(t, func() error {
+				if *last != 0 {
+					return errors.New("the page is still there")
+				}
+				return nil
+			})
+		})
+	}
 }
 
 func TestRevokeDoesNotWaitForAKilledWriter(t *testing.T) {

@@ -1,0 +1,119 @@
+package sdk
+
+import "slices"
+
+// Memory that a lost peer can still reach is kept until the node closes. Its pages
+// are given back once every such peer's process is known to be done with it.
+// All here needs Node.mu.
+
+// hazard says what a peer can still do to memory that it had keys for.
+type hazard uint8
+
+const (
+	harmless hazard = iota
+	// trailing: bytes of a process that is gone may still be on their way.
+	trailing
+	// active: the process may resume, and take what it reads for the truth.
+	active
+)
+
+// hazard judges the links that are down, and reports whether all of those have
+// been closed as far as they can be.
+func (p *Peer) hazard() (h hazard, settled bool) {
+	for _, l := range p.links {
+		switch {
+		case l.state != linkDown:
+		case !l.retired:
+			return active, false
+		case l.safe || p.quiesced:
+		case p.gone:
+			h = trailing
+		default:
+			h = active
+		}
+	}
+	return h, true
+}
+
+// risk is the hazards of all the peers that had keys for some memory.
+type risk struct {
+	hazard hazard
+	// silent peers are active until their control connection ends, and then trailing.
+	silent []*Peer
+}
+
+func (r *risk) add(p *Peer, h hazard) {
+	if h == active && p.watched {
+		h, p.awaited = trailing, true
+		r.merge(risk{silent: []*Peer{p}})
+	}
+	r.hazard = max(r.hazard, h)
+}
+
+func (r *risk) merge(other risk) {
+	r.hazard = max(r.hazard, other.hazard)
+	r.silent = slices.DeleteFunc(append(r.silent, other.silent...), func(p *Peer) bool { return p.gone })
+}
+
+// quarantine is a node's memory that is closed, and cannot be freed yet.
+type quarantine struct {
+	frees    []func() // for when the endpoints are closed
+	resident []resident
+	// awaited are the ended peers whose control connection stays open, to tell when they are gone.
+	awaited map[*Peer]struct{}
+}
+
+// resident is quarantined memory that keeps its pages for the sake of silent peers.
+type resident struct {
+	risk    risk
+	discard func()
+}
+
+// add keeps the addresses taken. What a process that is gone stores or reads there
+// does not matter, so then the pages can go.
+func (q *quarantine) add(r risk, discard, free func()) {
+	q.frees = append(q.frees, free)
+	if r.hazard == trailing {
+		q.resident = append(q.resident, resident{r, discard})
+		q.review()
+	}
+}
+
+func (q *quarantine) review() {
+	q.resident = slices.DeleteFunc(q.resident, func(m resident) bool {
+		if slices.ContainsFunc(m.risk.silent, func(p *Peer) bool { return !p.gone }) {
+			return false
+		}
+		m.discard()
+		return true
+	})
+}
+
+// await reports whether an ended peer's control connection must stay open.
+func (q *quarantine) await(p *Peer) bool {
+	if q.review(); !p.awaited || !p.watched || p.gone || p.node.closing {
+		return false
+	}
+	if q.awaited == nil {
+		q.awaited = make(map[*Peer]struct{})
+	}
+	q.awaited[p] = struct{}{}
+	return true
+}
+
+// dismiss closes the control connection of a peer, if that was kept open.
+func (q *quarantine) dismiss(p *Peer) {
+	if _, ok := q.awaited[p]; ok {
+		delete(q.awaited, p)
+		go p.control.Close()
+	}
+	q.review()
+}
+
+// empty frees everything.
+func (q *quarantine) empty() {
+	for _, free := range q.frees {
+		free()
+	}
+	q.frees, q.resident = nil, nil
+}
