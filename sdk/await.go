@@ -96,7 +96,7 @@ func (n *Node) await(ctx context.Context, w *waiter, devices deviceSet) bool {
 // poll steps the devices that the caller claimed, and gives them up.
 func (n *Node) poll(ctx context.Context, w *waiter, mine deviceSet) {
 	spinners.Add(1)
-	for p := (pace{}); ; {
+	for p := (pace{waiter: true}); ; {
 		found := quiet
 		var last *device
 		for d := range n.each(mine) {

@@ -16,6 +16,9 @@ const (
 	// crowdedSpin replaces both when every processor is polling, since Go looks
 	// for network readiness only on a processor that has nothing to run.
 	crowdedSpin = 40 * time.Microsecond
+	// yieldEvery stays below the 10 ms after which Go preempts a goroutine. If that finds it
+	// in C, the runtime's monitor then wakes dozens of times, each time taking a busy core.
+	yieldEvery = 6 * time.Millisecond
 	// shareEvery is how often a longer spin offers its core to other threads.
 	shareEvery = 20 * time.Microsecond
 	// After maxMisses spins in a row that found nothing, traffic is rare or the
@@ -37,7 +40,8 @@ var spinners, processors atomic.Int32
 
 // pace decides how long a goroutine keeps polling.
 type pace struct {
-	least time.Duration // how long it must, whatever it finds
+	least  time.Duration // how long it must, whatever it finds
+	waiter bool          // it has claimed the device
 
 	last    time.Duration // the end of the last round
 	active  time.Duration // the last sign of work
@@ -71,7 +75,7 @@ func (p *pace) keepOn(d *device, found activity) bool {
 		}
 	}
 
-	limit, crowded := idleSpin, spinners.Load() >= processors.Load()
+	limit, crowded := idleSpin, p.crowded(d)
 	switch {
 	case crowded && !p.frugal:
 		limit = crowdedSpin
@@ -84,9 +88,8 @@ func (p *pace) keepOn(d *device, found activity) bool {
 		d.misses.Add(1)
 		return false
 	}
-	if found == wakeful || crowded && at-p.yielded > crowdedSpin {
-		runtime.Gosched()
-		at = now()
+	if found == wakeful || crowded && at-p.yielded > crowdedSpin || d.overdue(at) {
+		at = d.yield()
 		p.yielded = at
 	}
 	// The kernel tends to wake a peer on the core of whoever woke it, where a
@@ -98,6 +101,29 @@ func (p *pace) keepOn(d *device, found activity) bool {
 	}
 	p.last = at
 	return true
+}
+
+// crowded reports whether every processor is polling. A background goroutine
+// that a waiter has just relieved is about to stop, and does not count.
+func (p *pace) crowded(d *device) bool {
+	polling := spinners.Load()
+	if p.waiter && d.spinning.Load() {
+		polling--
+	}
+	return polling >= processors.Load()
+}
+
+// overdue reports whether the goroutines that drive d have gone too long without a yield.
+func (d *device) overdue(at time.Duration) bool {
+	return at-time.Duration(d.yieldedAt.Load()) > yieldEvery
+}
+
+// yield lets other goroutines run, and returns the time.
+func (d *device) yield() time.Duration {
+	runtime.Gosched()
+	at := now()
+	d.yieldedAt.Store(int64(at))
+	return at
 }
 
 // paid notes that work was found, which counts for spinning if that came first.

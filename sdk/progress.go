@@ -20,6 +20,8 @@ const (
 	// maxSleep that of any other.
 	maxNap   = 32 * time.Millisecond
 	maxSleep = time.Second
+	// disarmAfter is how many steps make a spin long enough to repay Worker.Disarm.
+	disarmAfter = 256
 )
 
 // tryStep steps the device unless another goroutine is doing so.
@@ -52,7 +54,9 @@ func (n *Node) flush() {
 			if d.progress.TryLock() {
 				d.step(false)
 				d.progress.Unlock()
-				d.drove()
+				if d.drove(); d.overdue(now()) {
+					d.yield()
+				}
 				stepped = true
 			}
 		}
@@ -89,6 +93,7 @@ func (d *device) runBackground() {
 				d.handoff.Store(true)
 			}
 			if !roused || d.claimed.Load() {
+				d.worker.Disarm()
 				pause := min(max(stoodBy/8, standby), maxStandby)
 				d.worker.Sleep(pause)
 				eager, stoodBy = true, stoodBy+pause
@@ -120,11 +125,16 @@ func (d *device) runBackground() {
 func (d *device) spin(eager bool) (worked bool) {
 	spinners.Add(1)
 	defer spinners.Add(-1)
+	d.spinning.Store(true)
+	defer d.spinning.Store(false)
 	var p pace
 	if d.traits.Doorbell {
 		p.least = worker.AwakeAfterRing
 	}
-	for !d.claimed.Load() && !d.stopping.Load() {
+	for round := 0; !d.claimed.Load() && !d.stopping.Load(); round++ {
+		if round == disarmAfter {
+			d.worker.Disarm()
+		}
 		found := d.tryStep(true)
 		if d.node.crc.Help() {
 			found = max(found, traffic)

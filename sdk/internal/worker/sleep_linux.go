@@ -26,6 +26,7 @@ type sleeper struct {
 	raw         syscall.RawConn
 	watching    sync.Mutex // guards watched
 	watched     []int
+	armed       bool
 	doorbell    int
 	events      [4]unix.EpollEvent
 	ready       func(uintptr) bool
@@ -82,7 +83,7 @@ func (s *sleeper) watchDoorbell(fd int) error {
 func (s *sleeper) Wakes() bool { return s.wakes.Load() }
 
 // Rest forgets earlier interruptions. Call it before looking for reasons to stay awake.
-// Rest, Sleep and Wait belong to one goroutine, and need no lock.
+// Rest, Sleep, Wait and Disarm belong to one goroutine, and need no lock.
 func (s *sleeper) Rest() { s.interrupted.Store(false) }
 
 // Interrupt ends Sleep or Wait, now or at their next call. It may be called at any time.
@@ -100,12 +101,7 @@ func (s *sleeper) Sleep(limit time.Duration) bool {
 
 // Wait is Sleep until the provider has work. Call CanSleep first.
 func (s *sleeper) Wait(limit time.Duration) bool {
-	s.watching.Lock()
-	for _, fd := range s.watched {
-		s.events[0] = unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT}
-		_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_MOD, fd, &s.events[0]) // if not, limit ends the wait
-	}
-	s.watching.Unlock()
+	s.arm(unix.EPOLLIN)
 	signalled := s.Sleep(limit)
 	var ring [1]byte
 	for i := 0; signalled && s.doorbell >= 0 && i < 1024; i++ {
@@ -114,6 +110,24 @@ func (s *sleeper) Wait(limit time.Duration) bool {
 		}
 	}
 	return signalled
+}
+
+// Disarm undoes Wait. A descriptor that another goroutine drained before Wait saw
+// it stays armed, and wakes a thread of the netpoller for every packet.
+func (s *sleeper) Disarm() {
+	if s.armed {
+		s.arm(0)
+	}
+}
+
+func (s *sleeper) arm(events uint32) {
+	s.watching.Lock()
+	defer s.watching.Unlock()
+	s.armed = events != 0
+	for _, fd := range s.watched {
+		s.events[0] = unix.EpollEvent{Events: events | unix.EPOLLONESHOT}
+		_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_MOD, fd, &s.events[0]) // if not, the wait's limit ends it
+	}
 }
 
 // YieldCore lets another thread that waits for this core run first.

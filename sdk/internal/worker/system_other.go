@@ -27,6 +27,7 @@ func (*sleeper) watchDoorbell(int) error  { return errors.ErrUnsupported }
 func (*sleeper) Wakes() bool              { return false }
 func (*sleeper) Rest()                    {}
 func (*sleeper) Interrupt()               {}
+func (*sleeper) Disarm()                  {}
 func (*sleeper) Sleep(time.Duration) bool { return false }
 func (*sleeper) Wait(time.Duration) bool  { return false }
 
