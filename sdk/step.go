@@ -24,6 +24,8 @@ const (
 	eventEvery = 128
 	// maxRetryGap is the longest pause before a stalled link tries again.
 	maxRetryGap = 10 * time.Millisecond
+	// briefStall is how long a stall lasts before its operations are timed.
+	briefStall = 100 * time.Microsecond
 	// maxReceiveFaults is how many receives in a row fail before the device
 	// counts as failed.
 	maxReceiveFaults = 8
@@ -121,7 +123,9 @@ func (d *device) collect() {
 			d.ready.PushBack(&l.ready)
 		}
 		if l.ready.Linked() {
-			stalled, more = stalled || l.stalledSince != 0, more || l.stalledSince == 0
+			// A wary link is likely to stall again, and is no reason to wake anyone.
+			slow := l.stalledSince != 0 || l.wariness > 0 && l.waiting.Len() > 0
+			stalled, more = stalled || slow, more || !slow
 		}
 	}
 	if stalled != d.stalled.Load() {
@@ -144,6 +148,9 @@ func (l *link) retry() int {
 		return 0
 	}
 	l.retryAt = at + min((at-l.stalledSince)/8, maxRetryGap)
+	if at-l.stalledSince < briefStall {
+		return 1
+	}
 	deadline := time.Duration(l.peer.node.cfg.ProgressDeadline)
 	var late []*op
 	for e := l.waiting.Front(); e != nil; e = e.Next() {
@@ -178,8 +185,9 @@ func (d *device) settle() activity {
 			}
 		case err == nil:
 			if l.stalledSince != 0 {
-				l.stalledSince = 0
-				l.schedule()
+				if l.stalledSince = 0; !l.ready.Linked() {
+					l.schedule()
+				}
 			}
 			l.wariness = max(l.wariness-1, 0)
 			found = max(found, p.activity())

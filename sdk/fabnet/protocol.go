@@ -45,9 +45,9 @@ const (
 	maxInline = 16 << 10
 	// minBulk is the least Write that repays the ring's extra round trip.
 	minBulk = 64 << 10
-	// No piece crosses the end of a chunk. The ring is small enough to stay in a
-	// core's cache between the fabric's copy and the reader's.
-	chunkSize  = 256 << 10
+	// No piece crosses the end of a chunk. The ring is one huge page, which
+	// spares the kernel's copy from pinning it page by page.
+	chunkSize  = 512 << 10
 	ringChunks = 4
 	ringSize   = ringChunks * chunkSize
 )

@@ -52,21 +52,29 @@ static inline ssize_t weft_invoke(const struct weft_call *c) {
 	return c->result;
 }
 
-// weft_run posts the calls, then reads completions, and returns what fi_cq_read did.
-static int64_t weft_run(word address) {
-	struct weft_batch *b = (struct weft_batch *)address;
+// weft_post makes the calls: all of them, or again those that were put off.
+static inline void weft_post(struct weft_batch *b, int again) {
 	ssize_t last = 0;
 	b->refused = 0;
 	for (uint64_t i = 0; i < b->count; i++) {
 		struct weft_call *c = &b->calls[i];
-		if (!c->follows || last != WEFT_AGAIN)
-			last = weft_invoke(c);
-		c->result = last;
+		if (!again || c->result == WEFT_AGAIN)
+			c->result = c->follows && last == WEFT_AGAIN ? WEFT_AGAIN : weft_invoke(c);
+		last = c->result;
 		b->refused |= last != 0;
 	}
+}
+
+// weft_run posts the calls, then reads completions, and returns what fi_cq_read did.
+// A completion makes room, so what was put off need not wait until Go has seen it.
+static int64_t weft_run(word address) {
+	struct weft_batch *b = (struct weft_batch *)address;
+	weft_post(b, 0);
 	ssize_t n = WEFT_AGAIN;
 	for (uint64_t i = 0; i < b->polls && (n == WEFT_AGAIN || n == 0); i++)
 		n = b->read(b->cq, b->entries, b->room);
+	if (n > 0 && b->refused)
+		weft_post(b, 1);
 	return n;
 }
 */

@@ -101,15 +101,27 @@ func (s *sleeper) Sleep(limit time.Duration) bool {
 
 // Wait is Sleep until the provider has work. Call CanSleep first.
 func (s *sleeper) Wait(limit time.Duration) bool {
+	if s.answer() {
+		return true // arming a descriptor that is ready would wake a thread for nothing
+	}
 	s.arm(unix.EPOLLIN)
 	signalled := s.Sleep(limit)
+	if signalled {
+		s.answer()
+	}
+	return signalled
+}
+
+// answer empties the doorbell, and reports whether it had rung.
+func (s *sleeper) answer() (rung bool) {
 	var ring [1]byte
-	for i := 0; signalled && s.doorbell >= 0 && i < 1024; i++ {
+	for i := 0; s.doorbell >= 0 && i < 1024; i++ {
 		if _, err := unix.Read(s.doorbell, ring[:]); err != nil {
 			break
 		}
+		rung = true
 	}
-	return signalled
+	return rung
 }
 
 // Disarm undoes Wait. A descriptor that another goroutine drained before Wait saw
