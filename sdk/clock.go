@@ -7,8 +7,10 @@ import (
 
 const (
 	maxTick = 100 * time.Millisecond
-	// maxRound is the longest that a peer with nothing under way goes unchecked.
+	// maxRound is the longest pause that a crowd puts between two looks at all its peers.
 	maxRound = 500 * time.Millisecond
+	// maxDoze is the longest pause between ticks.
+	maxDoze = time.Second
 )
 
 var epoch = time.Now()
@@ -17,18 +19,20 @@ var epoch = time.Now()
 func now() time.Duration { return time.Since(epoch) + 1 }
 
 // ticker is a node's clock, and the timer that keeps its timeouts. It ticks each
-// period, or dozes for a round when nothing is under way. It is under Node.mu.
+// period, or dozes when nothing is under way. It is under Node.mu.
 type ticker struct {
 	period, round time.Duration // constant
 	timer         *time.Timer
 	dozing        bool
+	nextTick      time.Duration // by the clock
 	elapsed       time.Duration
 	readAt        time.Duration // by now
 }
 
 func newTicker(peerTimeout time.Duration) ticker {
 	period := min(max(peerTimeout/20, time.Millisecond), maxTick)
-	return ticker{period: period, round: max(min(peerTimeout/10, maxRound), period), timer: time.NewTimer(period), readAt: now()}
+	round := max(min(peerTimeout/10, maxRound), period)
+	return ticker{period: period, round: round, timer: time.NewTimer(period), nextTick: period, readAt: now()}
 }
 
 // clock is at most a period old. It stands still while this process is
@@ -41,20 +45,15 @@ func (t *ticker) clock() time.Duration {
 }
 
 func (t *ticker) advance() {
-	at, expected := now(), t.period
-	if t.dozing {
-		expected = t.round
-	}
-	t.elapsed, t.readAt = t.elapsed+min(at-t.readAt, expected+t.period), at
+	at := now()
+	t.elapsed, t.readAt = min(t.elapsed+at-t.readAt, t.nextTick+t.period), at
 }
 
-// rewind sets the time of the next tick.
-func (t *ticker) rewind(doze bool) {
-	if t.dozing = doze; doze {
-		t.timer.Reset(t.round)
-	} else {
-		t.timer.Reset(t.period)
-	}
+// rewind sets the next tick to a time by the clock, but at least a period away.
+func (t *ticker) rewind(to time.Duration) {
+	pause := min(max(to-t.elapsed, t.period), maxDoze)
+	t.dozing, t.nextTick = pause > t.period, t.elapsed+pause
+	t.timer.Reset(pause)
 }
 
 // runTicker never enters the provider, so peers are timed out and waiters

@@ -56,6 +56,7 @@ type device struct {
 	driven    atomic.Bool   // a goroutine other than the background one stepped lately
 	roused    atomic.Bool   // the background goroutine is asked to take over
 	parked    atomic.Bool   // it sleeps on the provider's descriptors
+	thronged  atomic.Bool   // it has a throng of links, as of the last tick
 	spinning  atomic.Bool   // it polls
 	stopping  atomic.Bool   // it is asked to end
 	expects   atomic.Bool   // RMA is in flight, so a completion should come soon

@@ -58,7 +58,8 @@ func (p *Peer) receive(l *link, h *wire.Header, body []byte) error {
 		l.signal(0)
 	} else if h.Flags&wire.Heartbeat != 0 {
 		p.led = h.Flags&wire.Leads != 0 && p.terms.Timeout >= 10*maxRound
-		if quiet, flags := p.heartbeat(); clock-l.sentAt >= quiet/2 {
+		quiet, flags := p.heartbeat()
+		if clock-l.sentAt >= quiet/2 || p.led && clock-l.sentAt >= quiet/16 {
 			l.signal(flags) // keeps both sides' beats together, for fewer wake-ups
 		}
 	}

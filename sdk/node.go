@@ -50,7 +50,9 @@ type Node struct {
 
 	ticker
 	stirred list.List[*Peer] // for the next tick to look at
-	roundAt time.Duration    // when that looks at them all
+	roundAt time.Duration    // when a tick last looked at them all
+	beatAt  time.Duration    // when one must again, for a heartbeat
+	dueAt   time.Duration    // or for anything else
 	trimAt  time.Duration
 
 	peers     map[wire.ConnID]*Peer
@@ -173,7 +175,7 @@ func (n *Node) unlockLater() {
 func (n *Node) changed() {
 	if n.dozing && n.hasTimers() {
 		n.advance()
-		n.rewind(false)
+		n.rewind(0)
 	}
 	if n.watchers != nil {
 		close(n.watchers)

@@ -155,6 +155,7 @@ func (pl *parcel) recycle() {
 	case p.err == nil && len(p.spares) < maxSpareParcels:
 		pl.idleAt = p.node.clock()
 		p.spares = append(p.spares, pl)
+		p.stir()
 	default:
 		go pl.discard(p.node, risk{})
 	}

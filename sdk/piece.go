@@ -83,11 +83,14 @@ func (pc *piece) send(l *link) {
 	}
 	pc.post.piece = pc
 	l.waiting.PushBack(&pc.post.place)
+	if l.pieces == 0 {
+		l.landedAt = d.node.clock()
+		l.peer.stir()
+	}
 	l.pieces, l.bytes, d.pending = l.pieces+1, l.bytes+len(pc.local), d.pending+len(pc.local)
 	if d.inFlight++; d.inFlight == 1 {
 		d.expects.Store(true)
 	}
-	l.peer.stir()
 	l.schedule()
 }
 

@@ -101,8 +101,15 @@ func (d *device) runBackground() {
 			}
 		}
 		stoodBy = 0
-		if d.spin(eager) {
+		switch found := d.spin(eager); {
+		case found >= traffic:
 			nap = standby
+		case found == chatter && d.thronged.Load():
+			// Answers to a throng's heartbeats trickle in, and each poll may visit every link.
+			d.worker.Disarm()
+			d.worker.Sleep(standby)
+			eager = false
+			continue
 		}
 		if d.claimed.Load() {
 			continue
@@ -121,8 +128,8 @@ func (d *device) runBackground() {
 }
 
 // spin polls until the traffic stops or a waiting goroutine takes over, and
-// reports whether there was any. Unless eager, it stops at the first quiet step.
-func (d *device) spin(eager bool) (worked bool) {
+// returns the most that it found. Unless eager, it stops at the first quiet step.
+func (d *device) spin(eager bool) (most activity) {
 	spinners.Add(1)
 	defer spinners.Add(-1)
 	d.spinning.Store(true)
@@ -142,10 +149,10 @@ func (d *device) spin(eager bool) (worked bool) {
 		if others := deviceSet(d.node.dirty.Load()) &^ d.bit; others != 0 {
 			d.node.rouse(others)
 		}
-		if worked = worked || found >= traffic; found == chatter && !d.traits.Doorbell {
+		if most = max(most, found); found == chatter && !d.traits.Doorbell {
 			eager = false
 		}
-		if !worked && !eager {
+		if most < traffic && !eager {
 			if found == quiet {
 				break
 			}
@@ -153,7 +160,7 @@ func (d *device) spin(eager bool) (worked bool) {
 			break
 		}
 	}
-	return worked
+	return most
 }
 
 // park sleeps until the provider has work, and reports whether it did.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -16,13 +17,14 @@ const (
 	trimEvery = 2 * time.Second
 	// linkGrace is how long a new peer waits for its other links once one is up.
 	linkGrace = time.Second
-	// crowd is the number of peers from which a node looks at the idle ones only
-	// in rounds, and leads their heartbeats: those then leave together and are
-	// answered together, and not each with a wake-up of its own.
+	// crowd is the number of peers from which a node leads their heartbeats: those
+	// then leave together and are answered together, not each with a wake-up of its own.
 	crowd = 64
 	// throng is the number from which it also beats more slowly, and so may be
 	// dropped after a shorter pause.
 	throng = 512
+
+	never = time.Duration(math.MaxInt64)
 )
 
 func (n *Node) tick() {
@@ -30,39 +32,52 @@ func (n *Node) tick() {
 	defer n.unlockLater()
 	n.advance()
 	clock, busy := n.elapsed, n.stirred.Len() > 0
-	trim := clock >= n.trimAt
-	if trim {
-		n.trimAt = clock + trimEvery
-	}
-	if trim || n.dozing || len(n.peers) < crowd || clock >= n.roundAt {
-		n.roundAt = clock + n.round
+	n.dozing = false
+	beat := false
+	if clock >= n.nextRound() {
+		beat = len(n.peers) >= crowd && clock >= n.beatAt
+		n.roundAt, n.beatAt, n.dueAt = clock, never, never
 		for _, p := range n.peers {
-			if p.stir(); trim {
-				p.trimParcels()
-			}
+			p.stir()
 		}
 	}
-	n.dozing = false
 	for range n.stirred.Len() {
 		if p, ok := n.stirred.Pop(); ok && p.err == nil {
-			if p.tick(); p.err == nil && p.hasTimers() {
+			if p.tick(beat); p.err == nil && p.hasTimers() {
 				p.stir()
+			} else if p.err == nil {
+				p.plan()
 			}
 		}
 	}
 	n.reviewGated()
 	for d := range n.each(n.allDevices()) {
+		d.thronged.Store(d.links >= throng)
 		if len(d.resting)+len(d.parting) > 0 && !d.tidying {
 			d.tidying, busy = true, true
 			go d.exclusively(d.tidy)
 		}
 	}
-	if trim {
+	if clock >= n.trimAt {
+		n.trimAt = clock + trimEvery
 		if free := n.staging.Trim(); free != nil {
 			go free()
 		}
 	}
-	n.rewind(!busy && !n.hasTimers())
+	if busy || n.hasTimers() {
+		n.rewind(0)
+	} else {
+		n.rewind(n.nextRound())
+	}
+}
+
+// nextRound returns when all peers are looked at. In a crowd that is dear, and
+// so is rationed, unless it is for a heartbeat.
+func (n *Node) nextRound() time.Duration {
+	if len(n.peers) >= crowd {
+		return min(n.beatAt, max(n.dueAt, n.roundAt+n.round))
+	}
+	return min(n.beatAt, n.dueAt)
 }
 
 // hasTimers reports whether the next tick has work that cannot wait for a round.
@@ -78,13 +93,32 @@ func (p *Peer) stir() {
 // hasTimers reports whether anything but a heartbeat can fall due within a round.
 func (p *Peer) hasTimers() bool {
 	return !p.established || p.lossCause != nil || p.sender.Len() > 0 || p.probeDue != 0 ||
-		!p.isForeign && p.terms.Timeout < min(p.node.peerTimeout(), 10*maxRound) || // too impatient for rounds
 		slices.ContainsFunc(p.links, (*link).hasTimers)
 }
 
 func (l *link) hasTimers() bool {
 	n := l.peer.node
-	return l.pieces > 0 || l.state == linkUp && (l.suspect || !l.peer.isForeign && n.clock()-l.heardAt > n.peerTimeout()-n.round)
+	return l.pieces > 0 || l.state == linkUp && (l.suspect || !l.peer.isForeign && n.clock() >= l.doubtAt())
+}
+
+// doubtAt returns when the link will be within a round of counting as silent.
+func (l *link) doubtAt() time.Duration {
+	n := l.peer.node
+	return l.heardAt + n.peerTimeout() - n.round
+}
+
+// plan has a round come when a peer with no timers must be looked at again.
+func (p *Peer) plan() {
+	n := p.node
+	for _, pl := range p.spares {
+		n.dueAt = min(n.dueAt, pl.idleAt+trimEvery)
+	}
+	quiet, _ := p.heartbeat()
+	for _, l := range p.links {
+		if l.state != linkDown && !p.isForeign {
+			n.beatAt, n.dueAt = min(n.beatAt, l.sentAt+quiet), min(n.dueAt, l.doubtAt())
+		}
+	}
 }
 
 // heartbeat returns how long a link may be quiet before the peer needs a sign of
@@ -92,7 +126,7 @@ func (l *link) hasTimers() bool {
 func (p *Peer) heartbeat() (time.Duration, wire.Flags) {
 	switch timeout := p.terms.Timeout; {
 	case len(p.node.peers) >= throng && timeout >= 10*maxRound:
-		return timeout * 3 / 4, wire.Heartbeat | wire.Leads
+		return timeout * 4 / 5, wire.Heartbeat | wire.Leads
 	case p.led:
 		return timeout * 7 / 8, wire.Heartbeat
 	case len(p.node.peers) >= crowd:
@@ -102,8 +136,10 @@ func (p *Peer) heartbeat() (time.Duration, wire.Flags) {
 	}
 }
 
-func (p *Peer) tick() {
+// tick acts on the peer's timers. beat says that a heartbeat is due in a crowd.
+func (p *Peer) tick(beat bool) {
 	clock := p.node.clock()
+	p.trimParcels()
 	switch {
 	case p.lossCause != nil && clock >= p.lossAt:
 		p.end(p.lossCause)
@@ -124,12 +160,12 @@ func (p *Peer) tick() {
 	}
 	for _, l := range p.links {
 		if l.state != linkDown {
-			l.tick(clock)
+			l.tick(clock, beat)
 		}
 	}
 }
 
-func (l *link) tick(clock time.Duration) {
+func (l *link) tick(clock time.Duration, beat bool) {
 	p, timeout := l.peer, l.peer.node.peerTimeout()
 	if l.pieces == 0 || l.flying.Len() == 0 {
 		l.landedAt = clock
@@ -149,7 +185,12 @@ func (l *link) tick(clock time.Duration) {
 	case !l.heard && p.hailing, l.suspect && clock-l.sentAt >= firstResend:
 		l.signal(wire.AckNow)
 	case l.heard:
-		if quiet, flags := p.heartbeat(); clock-l.sentAt >= quiet {
+		quiet, flags := p.heartbeat()
+		if beat && (!p.led || flags&wire.Leads != 0) {
+			quiet /= 8 // so that the beats fall into step
+		}
+		if clock-l.sentAt >= quiet {
+			l.sentAt = clock
 			l.signal(flags)
 		}
 	}

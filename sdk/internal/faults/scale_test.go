@@ -50,7 +50,7 @@ func TestOneNodeHoldsAThousandPeers(t *testing.T) {
 // BenchmarkIdlePeers gives what idle peers cost the node that holds them, with
 // the default peer_timeout. Memory is what it holds beyond a node with none.
 func BenchmarkIdlePeers(b *testing.B) {
-	const peerTimeout, watch = 5 * time.Second, 10 * time.Second
+	const peerTimeout, watch = 5 * time.Second, 20 * time.Second // a whole number of heartbeats
 	for _, w := range dialledWays {
 		for _, peers := range []int{10, 100, 1000} {
 			b.Run(fmt.Sprintf("%v/%d", w, peers), func(b *testing.B) {
