@@ -13,9 +13,9 @@ import (
 // It is good until its node closes. Addresses can be compared with ==.
 type Address struct{ sealed string }
 
-// Addr returns the node's address, and from then on the node admits those who
+// Address returns the node's address, and from then on the node admits those who
 // have it. On tcp, set bind or interfaces to choose the network that it names.
-func (n *Node) Addr() (Address, error) {
+func (n *Node) Address() (Address, error) {
 	transports, err := n.transportsByAddress()
 	address := wire.Address{Version: wire.Version, Incarnation: n.incarnation}
 	for _, t := range transports {
@@ -48,7 +48,12 @@ func ParseAddress(text string) (Address, error) {
 	return a, err
 }
 
+var errNoAddress = invalid("the address is empty")
+
 func (a Address) parse() (wire.Address, error) {
+	if a.sealed == "" {
+		return wire.Address{}, errNoAddress
+	}
 	parsed, err := wire.ParseAddress([]byte(a.sealed))
 	if err != nil {
 		return parsed, invalid(err.Error())
@@ -59,7 +64,7 @@ func (a Address) parse() (wire.Address, error) {
 // MarshalBinary returns the address, secret included.
 func (a Address) MarshalBinary() ([]byte, error) {
 	if a.sealed == "" {
-		return nil, invalid("the address is empty")
+		return nil, errNoAddress
 	}
 	return []byte(a.sealed), nil
 }

@@ -12,7 +12,7 @@ import (
 // AtomicOp is an operation on a [Word].
 type AtomicOp uint8
 
-// The operations on a word.
+// The operations on a word, each named for its method of [Word].
 const (
 	AtomicLoad AtomicOp = iota
 	AtomicAdd
@@ -112,9 +112,17 @@ func (w Word[T]) MaskedCompareAndSwap(ctx context.Context, expected, expectedMas
 }
 
 // Method reports how an operation on this word is carried out.
-func (w Word[T]) Method(op AtomicOp) AtomicMethod { return w.remote.atomicMethod(op, w.width) }
+func (w Word[T]) Method(op AtomicOp) AtomicMethod {
+	if w.remote == nil {
+		return AtomicUnavailable
+	}
+	return w.remote.atomicMethod(op, w.width)
+}
 
 func (w Word[T]) do(ctx context.Context, op AtomicOp, value, mask, expected, expectedMask T) (T, error) {
+	if w.remote == nil {
+		return 0, opError("atomic", "", invalid("it is the zero Word; get one from Remote.Word32 or Word64"))
+	}
 	old, err := w.remote.atomic(ctx, change{op, w.width, w.offset, uint64(value), uint64(mask), uint64(expected), uint64(expectedMask)})
 	return T(old), err
 }

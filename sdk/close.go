@@ -40,7 +40,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 		return len(peers) == 0
 	})
 	n.mu.Lock()
-	if err == nil && n.cutShort {
+	if err = explainWait(err, peers...); err == nil && n.cutShort {
 		err = errCutShort
 	}
 	if err == nil && n.undelivered > 0 {

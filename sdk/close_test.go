@@ -63,12 +63,26 @@ func TestShutdownSaysWhenAMessageWasNotDelivered(t *testing.T) {
 		impatient := c.duo()
 		abandoned := c.connect(c.open(), impatient.b)
 		c.send(impatient.toB, 1, make([]byte, pulled))
-		require.ErrorIs(c, impatient.a.Shutdown(c.briefly()), context.DeadlineExceeded)
+		err := impatient.a.Shutdown(c.briefly())
+		require.ErrorIs(c, err, context.DeadlineExceeded)
+		require.ErrorContains(c, err, "yet to receive 1 of the large messages")
 		c.refused(errorOf(impatient.a.Alloc(1)), sdk.ErrClosed)
 
 		c.send(abandoned.toB, 1, make([]byte, pulled))
 		require.NoError(c, abandoned.toA.Close())
 		require.ErrorIs(c, abandoned.a.Shutdown(c.ctx), sdk.ErrPeerLost)
+	})
+}
+
+func TestShutdownLeavesOutAPeerThatTheApplicationClosed(t *testing.T) {
+	conform(t, func(c *trial) {
+		c.losesPeer = true
+		d := c.duo()
+		c.send(d.toB, 1, make([]byte, pulled))
+		closing := c.start(d.toB.Close)
+		c.until("the peer refuses work", func() bool { return errors.Is(errorOf(d.toB.Recv(c.briefly(), 2, nil)), sdk.ErrClosed) })
+		require.NoError(c, d.a.Shutdown(c.ctx))
+		require.NoError(c, closing())
 	})
 }
 

@@ -131,7 +131,7 @@ func TestOnlyTheRightSecretConnects(t *testing.T) {
 // address returns the node's address, after a trip through JSON.
 func (c *trial) address(node *sdk.Node) (address sdk.Address) {
 	c.Helper()
-	original, err := node.Addr()
+	original, err := node.Address()
 	require.NoError(c, err)
 	text, err := json.Marshal(original)
 	require.NoError(c, err)
@@ -144,7 +144,7 @@ func TestAddPeerConnectsWithNoListener(t *testing.T) {
 	conformAlways(t, func(c *trial) {
 		a := c.open()
 		if !c.hasAddresses() {
-			c.refused(errorOf(a.Addr()), errors.ErrUnsupported)
+			c.refused(errorOf(a.Address()), errors.ErrUnsupported)
 			return
 		}
 		b := c.open()

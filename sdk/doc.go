@@ -8,7 +8,9 @@
 // [Window] and hands out its [Token]; a peer turns that into a [Remote] with
 // [Peer.Attach]. A [Queue] runs many operations at once.
 //
-// Every type is safe for concurrent use, and a node drives its own progress.
+// Every type is safe for concurrent use, a node drives its own progress, and no
+// lock is held while application code runs.
+//
 // Every operation ends exactly once, no later than its context, and nil means
 // that the bytes are right. Operations that overlap in time are not ordered,
 // except messages of one sender and tag, and a flush after writes.
@@ -21,10 +23,4 @@
 // recall what was posted, a span whose operation failed may still be read or
 // written for a while: [Region.Settle] and [Region.Close] wait for that, and so
 // does any later operation that would store into the same bytes.
-//
-// # Locks
-//
-// Inside the package, Node.mu guards all protocol state, and is not held while
-// a device posts or polls. Each device has a progress lock, which is taken
-// before Node.mu. No lock is held while application code runs.
 package sdk

@@ -40,7 +40,8 @@ var (
 	// cannot be stopped. Do not reuse or unmap it while the node is open.
 	ErrQuarantined = errors.New("memory quarantined")
 	// ErrOutcomeUnknown accompanies the cause when a failed operation may have
-	// taken effect, in whole or in part. Without it, the operation never started.
+	// taken effect, in whole or in part. Without it, the operation never started,
+	// except that ErrChecksum and a TruncatedError come after the bytes have moved.
 	ErrOutcomeUnknown = errors.New("outcome unknown")
 )
 
@@ -59,6 +60,7 @@ type OpError struct {
 	started bool
 }
 
+// Error returns "op peer: cause", and says so if the outcome is unknown.
 func (e *OpError) Error() string {
 	text := e.Op
 	if e.Peer != "" {
@@ -89,12 +91,13 @@ func opError(op, peer string, err error) *OpError {
 // TruncatedError reports a message that was longer than its receive buffer.
 // The buffer holds the message's first bytes, and the rest is dropped.
 type TruncatedError struct {
-	// Size is the message's real length, and Buffer the room that there was.
-	Size, Buffer int
+	// N is the message's true length, as in [Message], and Buffer the room that there was.
+	N, Buffer int
 }
 
+// Error gives both lengths.
 func (e *TruncatedError) Error() string {
-	return fmt.Sprintf("a message of %d bytes does not fit in %d", e.Size, e.Buffer)
+	return fmt.Sprintf("a message of %d bytes does not fit in %d", e.N, e.Buffer)
 }
 
 func invalid(why string) error { return fmt.Errorf("%w: %s", ErrInvalid, why) }

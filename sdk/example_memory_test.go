@@ -241,3 +241,17 @@ func ExamplePeer_Context() {
 	}
 	// Output: peer lost: true
 }
+
+func ExampleToken() {
+	node := loopbackNode()
+	defer node.Close()
+	region := orExit(node.Alloc(4096))
+	defer region.Close()
+
+	// The text holds the secret, which String and logs leave out.
+	text := orExit(orExit(region.Expose(0, 100, sdk.ReadOnly)).Token().MarshalText())
+
+	token := orExit(sdk.ParseToken(string(text)))
+	fmt.Println(token.Len(), token.Rights())
+	// Output: 100 read-only
+}

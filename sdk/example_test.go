@@ -79,7 +79,7 @@ func ExampleNode_AddPeer() {
 	defer server.Close()
 
 	// The text can travel any way that keeps it from strangers.
-	text := orExit(orExit(server.Addr()).MarshalText())
+	text := orExit(orExit(server.Address()).MarshalText())
 
 	peer := orExit(client.AddPeer(ctx, orExit(sdk.ParseAddress(string(text)))))
 	exitOn(peer.Send(ctx, 1, []byte("no listener needed")))
@@ -116,7 +116,7 @@ func ExampleWithObserver() {
 	defer other.Close()
 
 	ctx := context.Background()
-	exitOn(orExit(node.AddPeer(ctx, orExit(other.Addr()))).Send(ctx, 1, []byte("hello")))
+	exitOn(orExit(node.AddPeer(ctx, orExit(other.Address()))).Send(ctx, 1, []byte("hello")))
 	// Output: send 5 <nil>
 }
 
@@ -170,7 +170,7 @@ func ExampleTruncatedError() {
 
 	got, err := server.Recv(ctx, 1, make([]byte, 3))
 	if cut, ok := errors.AsType[*sdk.TruncatedError](err); ok {
-		fmt.Printf("%q of %d bytes\n", got.Data, cut.Size)
+		fmt.Printf("%q of %d bytes\n", got.Data, cut.N)
 	}
 	// Output: "too" of 8 bytes
 }

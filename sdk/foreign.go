@@ -20,12 +20,12 @@ type FabricAddress []byte
 // String returns the address in hexadecimal.
 func (a FabricAddress) String() string { return hex.EncodeToString(a) }
 
-// RemoteKey is a registration's key, as fi_mr_key gives it.
-type RemoteKey uint64
+// ForeignKey is a registration's key, as fi_mr_key gives it.
+type ForeignKey uint64
 
-// RemoteAddress is the address of a byte in RMA: a virtual address where the
-// provider has FI_MR_VIRT_ADDR, and otherwise an offset in the registration.
-type RemoteAddress uint64
+// ForeignBase is the remote address of a window's first byte: a virtual address where
+// the provider has FI_MR_VIRT_ADDR, and otherwise an offset in the registration.
+type ForeignBase uint64
 
 // ForeignWindow is registered memory as any libfabric program describes it, for
 // plain RMA with peers that are not Weft. Its text form is the three fields that
@@ -34,9 +34,9 @@ type ForeignWindow struct {
 	// Address is the owner's endpoint.
 	Address FabricAddress
 	// Key opens the memory.
-	Key RemoteKey
+	Key ForeignKey
 	// Base is the remote address of its first byte.
-	Base RemoteAddress
+	Base ForeignBase
 }
 
 // ParseForeignWindow reads a hexadecimal fabric address, a decimal key and a
@@ -58,7 +58,7 @@ func ParseForeignWindow(text string) (ForeignWindow, error) {
 	if keyErr != nil || baseErr != nil {
 		return ForeignWindow{}, invalid("the key and the remote address must be decimal numbers of up to 64 bits")
 	}
-	return ForeignWindow{Address: address, Key: RemoteKey(key), Base: RemoteAddress(base)}, nil
+	return ForeignWindow{Address: address, Key: ForeignKey(key), Base: ForeignBase(base)}, nil
 }
 
 // MarshalText returns the three fields, key included. It never fails.
@@ -229,5 +229,5 @@ func (w *Window) Export() (window ForeignWindow, done func(), err error) {
 		done()
 		return window, nil, opError("export", "", err)
 	}
-	return ForeignWindow{FabricAddress(d.worker.Name()), RemoteKey(grant.Key), RemoteAddress(grant.Base)}, done, nil
+	return ForeignWindow{FabricAddress(d.worker.Name()), ForeignKey(grant.Key), ForeignBase(grant.Base)}, done, nil
 }

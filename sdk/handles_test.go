@@ -37,9 +37,9 @@ func TestHandlesOpenObjectsThroughSysBesideTheNode(t *testing.T) {
 		// The node's own endpoint serves a registration that sys made.
 		own, done := c.export(d, c.expose(c.alloc(d.b, 8), sdk.ReadOnly))
 		defer done()
-		own.Key, own.Base = sdk.RemoteKey(sys.MrKey(mr)), 0
+		own.Key, own.Base = sdk.ForeignKey(sys.MrKey(mr)), 0
 		if h.Info.DomainAttr.MrMode&sys.FI_MR_VIRT_ADDR != 0 {
-			own.Base = sdk.RemoteAddress(uintptr(unsafe.Pointer(&memory[0])))
+			own.Base = sdk.ForeignBase(uintptr(unsafe.Pointer(&memory[0])))
 		}
 		require.NoError(c, c.attachForeign(d.a, own, size).Write(c.ctx, sdk.Bytes(noise(1, size)), 0))
 		c.same(noise(1, size), memory)

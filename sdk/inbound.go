@@ -249,9 +249,9 @@ func (o *op) received() {
 	if o.total == o.got.N {
 		o.end(nil)
 	} else if o.pooled {
-		o.end(&TruncatedError{Size: o.got.N, Buffer: o.node.options.maxPooled})
+		o.end(&TruncatedError{N: o.got.N, Buffer: o.node.options.maxPooled})
 	} else {
-		o.end(&TruncatedError{Size: o.got.N, Buffer: o.total})
+		o.end(&TruncatedError{N: o.got.N, Buffer: o.total})
 	}
 }
 

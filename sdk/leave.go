@@ -35,7 +35,7 @@ func (p *Peer) Shutdown(ctx context.Context) error {
 	n.unlockLater()
 	err := n.waitUntil(ctx, p.drained)
 	n.mu.Lock()
-	if err == nil && p.undelivered {
+	if err = explainWait(err, p); err == nil && p.undelivered {
 		err = fmt.Errorf("messages are unacknowledged: %w", cmp.Or(p.err, ErrPeerLeft))
 	} else if err == nil && p.cutShort {
 		err = errCutShort
@@ -73,6 +73,18 @@ func (p *Peer) Close() error {
 }
 
 // All that follows needs Node.mu, except part, watchControl and sayBye.
+
+// explainWait adds the likeliest reason to the error of a shutdown that ran out of time.
+func explainWait(err error, peers ...*Peer) error {
+	unread := 0
+	for _, p := range peers {
+		unread += len(p.parcels)
+	}
+	if err == nil || unread == 0 {
+		return err
+	}
+	return fmt.Errorf("%w: the other side has yet to receive %d of the large messages", err, unread)
+}
 
 func (p *Peer) beginLeaving() {
 	if !p.leaving && p.sender.Len() > 0 {

@@ -83,15 +83,15 @@ func TestEmptyAndNilPayloadsCompleteOnce(t *testing.T) {
 func TestATruncatedMessageTellsItsLengthAndTheNextArrives(t *testing.T) {
 	conformAlways(t, func(c *trial) {
 		d := c.duo()
-		for _, row := range []sdk.TruncatedError{{Size: 8, Buffer: 4}, {Size: 1}, {Size: 40 * kib, Buffer: 9 * kib}, {Size: pulled, Buffer: pulled - 1}, {Size: pulled}} {
-			data, buffer := noise(1, row.Size), repeated(canary, row.Size)
+		for _, row := range []sdk.TruncatedError{{N: 8, Buffer: 4}, {N: 1}, {N: 40 * kib, Buffer: 9 * kib}, {N: pulled, Buffer: pulled - 1}, {N: pulled}} {
+			data, buffer := noise(1, row.N), repeated(canary, row.N)
 			c.send(d.toB, 1, data)
 			c.send(d.toB, 1, []byte("next"))
 			message, err := d.toA.Recv(c.ctx, 1, buffer[:row.Buffer])
 			var truncated *sdk.TruncatedError
 			require.ErrorAs(c, err, &truncated)
 			assert.Equal(c, row, *truncated)
-			assert.Equal(c, row.Size, message.N)
+			assert.Equal(c, row.N, message.N)
 			c.same(data[:row.Buffer], message.Data)
 			c.allAre(canary, buffer[row.Buffer:])
 			c.expect(d.toA, 1, []byte("next"))
@@ -184,7 +184,7 @@ func TestAPooledMessageIsTheReceiversUntilReleased(t *testing.T) {
 		c.send(d.toB, 1, make([]byte, mib+1))
 		var truncated *sdk.TruncatedError
 		require.ErrorAs(c, errorOf(d.b.RecvPooled(c.ctx, 1)), &truncated)
-		assert.Equal(c, sdk.TruncatedError{Size: mib + 1, Buffer: mib}, *truncated)
+		assert.Equal(c, sdk.TruncatedError{N: mib + 1, Buffer: mib}, *truncated)
 		c.exchange(d)
 	})
 }

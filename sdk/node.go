@@ -60,7 +60,7 @@ type Node struct {
 	foreign   map[string]*Peer
 	ending    map[*Peer]struct{} // ended, and not yet released
 	serial    uint64             // counts peers, windows, operations and large messages
-	greeting  wire.Secret        // zero until Addr is called
+	greeting  wire.Secret        // zero until Address is called
 	greeters  int                // greetings being answered
 	listeners map[*Listener]struct{}
 	queues    map[*Queue]struct{}

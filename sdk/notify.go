@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
@@ -38,6 +39,9 @@ func (w *Window) Next(ctx context.Context) (Notice, error) { return w.awaitNotic
 
 // awaitNotice waits for count of notice, or for any one if count is zero.
 func (w *Window) awaitNotice(ctx context.Context, notice Notice, count int) (Notice, error) {
+	if w.rights != ReadWrite {
+		return 0, opError("wait", "", fmt.Errorf("nobody can write to the window, which is %w", ErrReadOnly))
+	}
 	n, board := w.region.node, &w.notices
 	waiter := newWaiter()
 	defer waiter.recycle()

@@ -96,9 +96,11 @@ type CRC uint32
 // Checksum returns the CRC of data.
 func Checksum(data []byte) CRC { return CRC(checksum.Of(data)) }
 
-// TransferOption adds to a read or a write.
+// TransferOption adds to a read or a write. The zero value does nothing, and one
+// that contradicts another fails the operation with [ErrInvalid].
 type TransferOption struct {
 	sum, check, notify bool
+	conflict           bool
 	expected           CRC
 	store              *CRC
 	notice             Notice
@@ -123,6 +125,8 @@ func Notify(notice Notice) TransferOption { return TransferOption{notify: true, 
 func combine(options []TransferOption) (all TransferOption) {
 	for _, o := range options {
 		all.sum = all.sum || o.sum
+		all.conflict = all.conflict || all.check && o.check && all.expected != o.expected ||
+			all.notify && o.notify || all.store != nil && o.store != nil && all.store != o.store
 		if o.check {
 			all.check, all.expected = true, o.expected
 		}

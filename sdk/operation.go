@@ -97,7 +97,9 @@ func (n *Node) prepare(spec *Op) (ready prepared) {
 		ready.began = now()
 	}
 	if spec.node != n {
-		ready.err = invalid("the operation is empty, or belongs to another node")
+		if ready.err = invalid("it belongs to another node"); spec.node == nil {
+			ready.err = invalid("it is the zero Op")
+		}
 		return ready
 	}
 	if ready.err = spec.span.check(n, spec.kind == OpRead || spec.kind == OpRecv); ready.err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/credit"
 )
 
-// Option changes how [Open] makes a node.
+// Option changes how [Open] makes a node. A nil one does nothing.
 type Option func(*nodeOptions)
 
 type nodeOptions struct {
@@ -22,10 +22,17 @@ type nodeOptions struct {
 
 func newNodeOptions(options []Option) (nodeOptions, error) {
 	o := nodeOptions{credit: credit.Amount{Messages: 8192, Bytes: 8 << 20}, maxPooled: 1 << 30}
-	for _, apply := range options {
-		apply(&o)
-	}
+	applyAll(&o, options)
 	return o, o.err
+}
+
+// applyAll passes over nil, so that an option can be left unset.
+func applyAll[S any, O ~func(*S)](settings *S, options []O) {
+	for _, apply := range options {
+		if apply != nil {
+			apply(settings)
+		}
+	}
 }
 
 // WithLogger makes the node log to logger, which also gets libfabric's own
@@ -72,7 +79,7 @@ func WithObserver(observe func(Observation)) Option {
 	}
 }
 
-// ConnOption changes how [Node.Listen] and [Node.Dial] connect.
+// ConnOption changes how [Node.Listen] and [Node.Dial] connect. A nil one does nothing.
 type ConnOption func(*connOptions)
 
 type connOptions struct {
@@ -84,9 +91,7 @@ type connOptions struct {
 
 func newConnOptions(options []ConnOption) (connOptions, error) {
 	var o connOptions
-	for _, apply := range options {
-		apply(&o)
-	}
+	applyAll(&o, options)
 	return o, o.err
 }
 

@@ -34,7 +34,7 @@ type watch struct {
 	ops  int
 }
 
-// QueueOption changes how [Node.NewQueue] makes a queue.
+// QueueOption changes how [Node.NewQueue] makes a queue. A nil one does nothing.
 type QueueOption func(*queueOptions)
 
 type queueOptions struct{ hook func([]Completion) }
@@ -49,9 +49,7 @@ func WithHook(hook func([]Completion)) QueueOption {
 // NewQueue returns a queue that has up to depth operations under way, and at least one.
 func (n *Node) NewQueue(depth int, options ...QueueOption) *Queue {
 	q := &Queue{node: n, depth: max(depth, 1)}
-	for _, apply := range options {
-		apply(&q.queueOptions)
-	}
+	applyAll(&q.queueOptions, options)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if q.closed = n.closing; !q.closed {
@@ -210,6 +208,14 @@ func (q *Queue) Wait(ctx context.Context, completions []Completion) (int, error)
 		return 0, opError("wait", "", invalid("Wait needs room for a completion, and a queue with no hook"))
 	}
 	return q.take(ctx, completions)
+}
+
+// Pending returns the number of completions still to be taken: one for each
+// operation under way, and those that are ready.
+func (q *Queue) Pending() int {
+	q.node.mu.Lock()
+	defer q.node.mu.Unlock()
+	return q.ops.Len() + len(q.completions) - q.taken
 }
 
 func (q *Queue) take(ctx context.Context, completions []Completion) (int, error) {

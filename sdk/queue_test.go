@@ -183,3 +183,17 @@ func TestAHookMayUseTheNodeAndHasEverythingAtClose(t *testing.T) {
 		assert.EqualValues(c, rounds, c.load(remote.Word64(0)))
 	})
 }
+
+func TestPendingCountsTheCompletionsStillToBeTaken(t *testing.T) {
+	conform(t, func(c *trial) {
+		d := c.duo()
+		queue := c.queue(d.a, 2)
+		c.submit(queue, d.toB.SendOp(1, 1, sdk.Span{}), d.toB.RecvOp(2, 2, sdk.Span{}))
+		assert.Equal(c, 2, queue.Pending(), "one has ended, and one waits")
+		c.succeed(queue, 1)
+		assert.Equal(c, 1, queue.Pending())
+		c.send(d.toA, 2, nil)
+		c.succeed(queue, 1)
+		assert.Zero(c, queue.Pending())
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
@@ -25,6 +26,7 @@ type Region struct {
 	pool      *Pool
 	closeOnce sync.Once
 	closeErr  error
+	withdrawn atomic.Bool // Close is about to give the memory up
 
 	// Under Node.mu.
 	closed   bool
@@ -85,8 +87,16 @@ func (n *Node) newRegion(op string, claim func() (*memory.Claim, error)) (*Regio
 	return &Region{node: n, claim: c, data: c.Data}, nil
 }
 
-// Bytes returns the region's memory.
-func (r *Region) Bytes() []byte { return r.data }
+// Bytes returns the region's memory, or nil once it is closed.
+func (r *Region) Bytes() []byte { return r.lend(r.data) }
+
+// lend keeps memory that is unmapped, or back in its pool, from being handed out.
+func (r *Region) lend(data []byte) []byte {
+	if r != nil && r.withdrawn.Load() {
+		return nil
+	}
+	return data
+}
 
 // Len returns the region's length in bytes.
 func (r *Region) Len() int { return len(r.data) }
@@ -113,12 +123,22 @@ type Span struct {
 
 type spanFault struct{ offset, length, size int }
 
+func (f *spanFault) err() error {
+	return checkRange("region", int64(f.offset), int64(f.length), int64(f.size))
+}
+
 // Bytes returns a span of ordinary memory. It is copied through the node's own
 // buffers, and never touched once its operation has ended.
 func Bytes(data []byte) Span { return Span{data: data} }
 
-// Bytes returns the span's memory.
-func (s Span) Bytes() []byte { return s.data }
+// Bytes returns the span's memory, or nil once its region is closed. Like a slice
+// expression, it panics if the span reaches outside the region.
+func (s Span) Bytes() []byte {
+	if s.fault != nil {
+		panic(opError("span", "", s.fault.err()))
+	}
+	return s.region.lend(s.data)
+}
 
 // Len returns the span's length in bytes.
 func (s Span) Len() int { return len(s.data) }
@@ -126,7 +146,7 @@ func (s Span) Len() int { return len(s.data) }
 func (s *Span) check(n *Node, stores bool) error {
 	switch r := s.region; {
 	case s.fault != nil:
-		return checkRange("region", int64(s.fault.offset), int64(s.fault.length), int64(s.fault.size))
+		return s.fault.err()
 	case r == nil:
 		return nil
 	case r.node != n:
@@ -204,6 +224,7 @@ func (r *Region) close() error {
 		})
 	}
 
+	r.withdrawn.Store(true)
 	n.mu.Lock()
 	n.stats.Regions--
 	if r.pins+len(r.windows) > 0 {

@@ -150,7 +150,7 @@ func TestAThousandConcurrentRegionsGetDistinctKeys(t *testing.T) {
 	conform(t, func(c *trial) {
 		const count, size = 1000, 64
 		d := c.duo()
-		regions, tokens, keys := make([]*sdk.Region, count), make([]sdk.Token, count), make([]sdk.RemoteKey, count)
+		regions, tokens, keys := make([]*sdk.Region, count), make([]sdk.Token, count), make([]sdk.ForeignKey, count)
 		c.together(count, func(i int) (err error) {
 			if regions[i], err = d.b.Register(numbered(i, size)); err != nil {
 				return err
@@ -159,7 +159,7 @@ func TestAThousandConcurrentRegionsGetDistinctKeys(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			if tokens[i], keys[i] = window.Token(), sdk.RemoteKey(i); !c.takesForeignPeers() {
+			if tokens[i], keys[i] = window.Token(), sdk.ForeignKey(i); !c.takesForeignPeers() {
 				return nil
 			}
 			exported, done, err := window.Export()
@@ -168,7 +168,7 @@ func TestAThousandConcurrentRegionsGetDistinctKeys(t *testing.T) {
 			}
 			return err
 		})
-		distinct := make(map[sdk.RemoteKey]bool)
+		distinct := make(map[sdk.ForeignKey]bool)
 		for _, key := range keys {
 			distinct[key] = true
 		}

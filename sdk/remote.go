@@ -153,6 +153,8 @@ func (o *Op) checkTransfer() (total int, err error) {
 	switch {
 	case o.kind == OpWrite && !window.Writable:
 		return 0, errWindowReadOnly
+	case o.extras.conflict:
+		return 0, invalid("a transfer takes Notify, ExpectCRC and ComputeCRC once each")
 	case o.extras.notify && o.kind != OpWrite:
 		return 0, invalid("only a write can notify")
 	case o.extras.notify && o.peer.isForeign:

@@ -130,8 +130,11 @@ func (w *Window) String() string { return w.Token().String() }
 // GoString keeps the secret out of %#v.
 func (w *Window) GoString() string { return w.String() }
 
-// Bytes returns the window's memory.
-func (w *Window) Bytes() []byte { return w.data }
+// Bytes returns the window's memory, or nil once its region is closed.
+func (w *Window) Bytes() []byte { return w.region.lend(w.data) }
+
+// Len returns the window's length in bytes.
+func (w *Window) Len() int { return len(w.data) }
 
 func (w *Window) describe() wire.Attachment {
 	return wire.Attachment{

@@ -34,7 +34,7 @@ func (c *client) get(ctx context.Context, key string, buf []byte) ([]byte, error
 
 // lend opens buf to the server for one call.
 func (c *client) lend(ctx context.Context, name string, r request, buf []byte, rights sdk.Rights) (answer reply, err error) {
-	if r.Client, err = c.node.Addr(); err != nil {
+	if r.Client, err = c.node.Address(); err != nil {
 		return reply{}, err
 	}
 	region, err := c.node.Register(buf)

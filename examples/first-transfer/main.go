@@ -15,7 +15,7 @@ func main() {
 	defer reader.Close()
 	region := must(owner.Register([]byte("hello, fabric")))
 	token := must(region.Expose(0, region.Len(), sdk.ReadOnly)).Token()
-	peer := must(reader.AddPeer(ctx, must(owner.Addr())))
+	peer := must(reader.AddPeer(ctx, must(owner.Address())))
 	got := make([]byte, token.Len())
 	err := must(peer.Attach(ctx, token)).Read(ctx, sdk.Bytes(got), 0)
 	fmt.Printf("read %q, error %v\n", got, err)

@@ -24,7 +24,7 @@ import (
 // newMember returns a real node's address, and a token named "data".
 func newMember(t *testing.T, name string) cluster.Member {
 	node := sdktest.Node(t)
-	address, err := node.Addr()
+	address, err := node.Address()
 	require.NoError(t, err)
 	region, err := node.Alloc(8)
 	require.NoError(t, err)

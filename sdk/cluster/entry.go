@@ -34,7 +34,7 @@ func encode(m Member) (string, error) {
 		return "", err
 	}
 	if m.Address == (sdk.Address{}) {
-		return "", fmt.Errorf("cluster: %w: member %q has no address; get one from Node.Addr", sdk.ErrInvalid, m.Name)
+		return "", fmt.Errorf("cluster: %w: member %q has no address; get one from Node.Address", sdk.ErrInvalid, m.Name)
 	}
 	for name, token := range m.Tokens {
 		if err := checkName("token", name); err != nil {

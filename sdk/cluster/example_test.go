@@ -19,7 +19,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer node.Close()
-	address, err := node.Addr()
+	address, err := node.Address()
 	if err != nil {
 		log.Fatal(err)
 	}

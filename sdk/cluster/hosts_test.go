@@ -43,7 +43,7 @@ func member(p *rig.Parent) error {
 	if err != nil {
 		return err
 	}
-	address, err := node.Addr()
+	address, err := node.Address()
 	if err != nil {
 		return err
 	}

@@ -60,6 +60,7 @@ type Error struct {
 	Rejected []Rejection
 }
 
+// Error gives the reason for each provider.
 func (e *Error) Error() string {
 	reasons := make([]string, len(e.Rejected))
 	for i, r := range e.Rejected {

@@ -48,7 +48,7 @@ func openMember(e enrolment, fail func(error)) (*member, contact, error) {
 	}
 	listener, err := m.node.Listen("127.0.0.1:0", sdk.WithSecret(e.Secret))
 	if err == nil && e.Plan.Endpoint == config.EndpointRDM {
-		self.Address, err = m.node.Addr()
+		self.Address, err = m.node.Address()
 	}
 	if err != nil {
 		return nil, self, errors.Join(err, m.node.Close())

@@ -169,7 +169,7 @@ func TestPlainRMAReachesOnlyWhatAKeyOpens(t *testing.T) {
 	defer done()
 
 	stranger := open(t, cfg)
-	attach := func(key sdk.RemoteKey) *sdk.Remote {
+	attach := func(key sdk.ForeignKey) *sdk.Remote {
 		remote, err := stranger.AttachForeign(sdk.ForeignWindow{Address: known.Address, Key: key, Base: known.Base}, 4096)
 		require.NoError(t, err)
 		return remote
@@ -190,7 +190,7 @@ func TestPlainRMAReachesOnlyWhatAKeyOpens(t *testing.T) {
 	ctx := bounded(t)
 	refused("a write with a read-only key", func(s sdk.Span) error { return attach(known.Key).Write(ctx, s, 0) }, 8)
 	refused("a read past the window", func(s sdk.Span) error { return attach(known.Key).Read(ctx, s, 0) }, length+1)
-	for _, key := range []sdk.RemoteKey{0, 1, known.Key - 1, known.Key + 1} {
+	for _, key := range []sdk.ForeignKey{0, 1, known.Key - 1, known.Key + 1} {
 		refused("a read with another key", func(s sdk.Span) error { return attach(key).Read(ctx, s, 0) }, 8)
 		refused("a write with another key", func(s sdk.Span) error { return attach(key).Write(ctx, s, 0) }, 8)
 	}

@@ -50,7 +50,7 @@ func newService(node *sdk.Node, cfg config.Config, listen string, options ...sdk
 	}
 	s := &service{contact: contact{Listen: listener.Addr().String()}}
 	if cfg.Endpoint == config.EndpointRDM {
-		if s.Address, err = node.Addr(); err != nil {
+		if s.Address, err = node.Address(); err != nil {
 			return nil, err
 		}
 	}

@@ -86,7 +86,7 @@ func playHost(parent *rig.Parent) (err error) {
 
 	c := card{Listener: listener.Addr().String(), Token: window.Token()}
 	if spec.Config.Providers[0] != config.TCP {
-		if c.Address, err = node.Addr(); err != nil {
+		if c.Address, err = node.Address(); err != nil {
 			return err
 		}
 		if c.Fabric, err = node.FabricAddress(); err != nil {

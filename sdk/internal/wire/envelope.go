@@ -29,6 +29,8 @@ func (e envelope) open(b []byte) (body []byte, err error) {
 		return nil, e.tooLong(len(b))
 	case len(b) < 6:
 		return nil, fmt.Errorf("%d bytes are too few for a Weft %s", len(b), e.name)
+	case bytes.HasPrefix(b, []byte(e.prefix())):
+		return nil, fmt.Errorf("this is the text form of a Weft %s; read it with UnmarshalText", e.name)
 	case b[0] != e.letter:
 		return nil, fmt.Errorf("this is not a Weft %s", e.name)
 	case b[1] != e.version:
@@ -57,7 +59,7 @@ func (e envelope) fromText(text []byte) (sealed []byte, err error) {
 	}
 	rest, ok := bytes.CutPrefix(bytes.TrimSpace(text), []byte(e.prefix()))
 	if !ok {
-		return nil, fmt.Errorf("this is not a Weft %s, which starts with %q", e.name, e.prefix())
+		return nil, fmt.Errorf("this is not a Weft %s, which starts with %q; MarshalText gives that, and String does not", e.name, e.prefix())
 	}
 	if sealed, err = base64.RawURLEncoding.AppendDecode(nil, rest); err != nil {
 		return nil, errors.New("the " + e.name + " is damaged or cut short")
