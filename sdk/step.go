@@ -131,7 +131,10 @@ func (d *device) collect() {
 	if stalled != d.stalled.Load() {
 		d.stalled.Store(stalled)
 	}
-	if !more && (stalled || d.ready.Len() == 0) {
+	// A link that is still ready must leave one of the two marks, or nobody would come back for it.
+	if more {
+		d.node.dirty.Or(uint64(d.bit))
+	} else if stalled || d.ready.Len() == 0 {
 		d.node.dirty.And(^uint64(d.bit))
 	}
 }
