@@ -28,8 +28,10 @@ const (
 	// longStep is the least duration of a step in which the provider must have
 	// moved bytes: the target of RMA sees no completions.
 	longStep = 3 * time.Microsecond
-	// minServing is how many of those count as RMA in flight.
-	minServing = 3
+	// An interrupt makes a step long too, so each buys polling for only stepCredit times
+	// its duration, and it takes minServing of them in all to count as RMA in flight.
+	stepCredit = 8
+	minServing = 50 * time.Microsecond
 	// maxGuess bounds polling on that evidence alone.
 	maxGuess = 20 * time.Millisecond
 )
@@ -48,7 +50,7 @@ type pace struct {
 	certain time.Duration // the last completion
 	yielded time.Duration // to other goroutines
 	shared  time.Duration // to other threads
-	serving int           // long steps
+	serving time.Duration // in long steps
 	frugal  bool          // spinning has not paid lately
 	waited  bool          // a round has found nothing
 }
@@ -67,10 +69,10 @@ func (p *pace) keepOn(d *device, found activity) bool {
 		p.active, p.certain = at, at
 		p.paid(d)
 	case found == quiet && took > longStep && took > 6*quickest && at-p.certain < maxGuess:
-		p.active, p.serving = at, p.serving+1
+		p.active, p.serving = min(p.active+stepCredit*took, at), p.serving+took
 		p.paid(d)
 	default:
-		if p.waited = true; took < quickest {
+		if p.waited = true; found == quiet && took < quickest {
 			d.quickest.Store(int64(took))
 		}
 	}

@@ -27,7 +27,7 @@ const (
 // tryStep steps the device unless another goroutine is doing so.
 func (d *device) tryStep(patient bool) activity {
 	if !d.progress.TryLock() {
-		return quiet
+		return errand
 	}
 	found := d.step(patient)
 	d.progress.Unlock()
@@ -153,7 +153,7 @@ func (d *device) spin(eager bool) (most activity) {
 			eager = false
 		}
 		if most < traffic && !eager {
-			if found == quiet {
+			if found <= errand {
 				break
 			}
 		} else if !p.keepOn(d, found) {

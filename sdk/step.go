@@ -14,6 +14,7 @@ type activity uint8
 
 const (
 	quiet   activity = iota
+	errand           // nothing, in a step whose duration means nothing either
 	chatter          // only heartbeats
 	traffic
 	wakeful // traffic that woke a parked goroutine
@@ -70,7 +71,7 @@ func (d *device) step(patient bool) activity {
 	}
 	d.batch = d.batch[:0]
 	if !d.shared && d.steps.Add(1)%eventEvery == 0 {
-		found = max(found, d.readEvents())
+		found = max(found, errand, d.readEvents())
 	}
 	return found
 }
