@@ -8,6 +8,8 @@ SHELL := bash
 
 GO ?= go
 DEPS := tools/setup/deps.sh
+# The linter's cache holds paths, and misreports when another checkout has filled it.
+export GOLANGCI_LINT_CACHE ?= $(CURDIR)/out/.lint
 
 # Narrow a run with, for example: make test PKGS=./config TESTFLAGS='-run Load -v'
 PKGS ?= ./...
