@@ -105,7 +105,7 @@ func (q *quarantine) await(p *Peer) bool {
 func (q *quarantine) dismiss(p *Peer) {
 	if _, ok := q.awaited[p]; ok {
 		delete(q.awaited, p)
-		go p.control.Close()
+		go func() { _ = p.control.Close() }() // closing TLS may wait
 	}
 	q.review()
 }
