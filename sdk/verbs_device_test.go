@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sys/verbs"
 	"github.com/weft-fabric/weft/tools/rig"
@@ -148,5 +149,36 @@ func TestTheSDKSharesADeviceThatSysVerbsHasOpen(t *testing.T) {
 		for i := range 8 {
 			c.same(noise(i+1, 4*kib), window.Bytes()[i*4*kib:][:4*kib])
 		}
+	})
+}
+
+// missedReceives returns how often a packet has found no receive posted, on the whole device.
+func missedReceives(c *trial) string {
+	time.Sleep(20 * time.Millisecond) // the kernel serves a cached count for 12 ms
+	count, err := os.ReadFile("/sys/class/infiniband/rxe0/ports/1/hw_counters/send_rnr_err")
+	require.NoError(c, err)
+	return string(count)
+}
+
+func TestAFloodOfPacketsAlwaysFindsAReceive(t *testing.T) {
+	conform(t, func(c *trial) {
+		if c.dialled() != config.EndpointMsg {
+			c.Skip("ofi_rxm posts receives of its own")
+		}
+		const senders, count = 8, 500
+		d := c.duo()
+		c.exchange(d)
+		before := missedReceives(c)
+		c.together(2*senders, func(role int) (err error) {
+			for i := 0; i < count && err == nil; i++ {
+				if tag := sdk.Tag(role / 2); role%2 == 0 {
+					err = d.toB.Send(c.ctx, tag, numbered(i, 5*kib))
+				} else {
+					err = expectNumber(c.ctx, d.toA, tag, i, 5*kib)
+				}
+			}
+			return err
+		})
+		assert.Equal(c, before, missedReceives(c))
 	})
 }

@@ -150,6 +150,7 @@ func (l *targetList) overheads() {
 		s.Plan.Pause = idlePause
 		title := fmt.Sprintf("The first message after idling, %s: latency against net.TCPConn's", on)
 		l.add("wake", title, latency, s, ratio, s.by(tcpConn), map[medium]limit{tcp: atMost(2)}[on])
+		l.add("sparse", fmt.Sprintf("A round trip every %v, %s: share of a core", idlePause, on), cpuUse, s, alone, setup{}, limit{})
 	}
 }
 
