@@ -1,7 +1,6 @@
 package sdk
 
 import (
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -16,9 +15,6 @@ const (
 	// crowdedSpin replaces both when every processor is polling, since Go looks
 	// for network readiness only on a processor that has nothing to run.
 	crowdedSpin = 40 * time.Microsecond
-	// yieldEvery stays below the 10 ms after which Go preempts a goroutine. If that finds it
-	// in C, the runtime's monitor then wakes dozens of times, each time taking a busy core.
-	yieldEvery = 6 * time.Millisecond
 	// shareEvery is how often a longer spin offers its core to other threads.
 	shareEvery = 20 * time.Microsecond
 	// After maxMisses spins in a row that found nothing, traffic is rare or the
@@ -90,8 +86,8 @@ func (p *pace) keepOn(d *device, found activity) bool {
 		d.misses.Add(1)
 		return false
 	}
-	if found == wakeful || crowded && at-p.yielded > crowdedSpin || d.overdue(at) {
-		at = d.yield()
+	if found == wakeful || crowded && at-p.yielded > crowdedSpin || d.stint.overdue(at) {
+		at = d.stint.yield()
 		p.yielded = at
 	}
 	// The kernel tends to wake a peer on the core of whoever woke it, where a
@@ -113,19 +109,6 @@ func (p *pace) crowded(d *device) bool {
 		polling--
 	}
 	return polling >= processors.Load()
-}
-
-// overdue reports whether the goroutines that drive d have gone too long without a yield.
-func (d *device) overdue(at time.Duration) bool {
-	return at-time.Duration(d.yieldedAt.Load()) > yieldEvery
-}
-
-// yield lets other goroutines run, and returns the time.
-func (d *device) yield() time.Duration {
-	runtime.Gosched()
-	at := now()
-	d.yieldedAt.Store(int64(at))
-	return at
 }
 
 // paid notes that work was found, which counts for spinning if that came first.

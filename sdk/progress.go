@@ -54,8 +54,8 @@ func (n *Node) flush() {
 			if d.progress.TryLock() {
 				d.step(false)
 				d.progress.Unlock()
-				if d.drove(); d.overdue(now()) {
-					d.yield()
+				if d.drove(); d.stint.overdue(now()) {
+					d.stint.yield()
 				}
 				stepped = true
 			}
