@@ -52,6 +52,9 @@ func (l *link) insert(name wire.Name) error {
 		return nil
 	}
 	l.address, l.route, l.state = address, address.Route(), linkUp
+	if p := l.peer; d.traits.Listens && p.control == nil && !p.isForeign {
+		l.port, _ = worker.IP(name)
+	}
 	l.heard = l.heard || l.peer.isForeign
 	l.schedule()
 	l.peer.linkHeard()

@@ -27,8 +27,8 @@ var errCrossed = fmt.Errorf("%w: the peer connected first", ErrClosed)
 // message. Two nodes have one such connection between them, so AddPeer returns
 // the same Peer until that ends, whichever side made it.
 //
-// With no TCP connection to break, a peer that is killed is noticed only by its
-// silence, after peer_timeout. The context bounds the call, not the connection.
+// With no connection of its own to break, a peer that is killed is noticed by its
+// silence, after peer_timeout, or on tcp as soon as a message or transfer misses it. The context bounds the call, not the connection.
 func (n *Node) AddPeer(ctx context.Context, address Address) (*Peer, error) {
 	theirs, err := address.parse()
 	for err == nil {

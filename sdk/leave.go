@@ -241,7 +241,7 @@ func (p *Peer) receiveBye(h *wire.Header) {
 // lose has the ticker end the peer, after a grace. Unlike end, it is safe
 // anywhere under Node.mu.
 func (p *Peer) lose(cause error, grace time.Duration) {
-	if p.lossCause == nil {
+	if p.lossCause == nil && p.err == nil {
 		p.stir()
 		p.lossCause, p.lossAt = fmt.Errorf("%w: %w", ErrPeerLost, cause), p.node.clock()+grace
 	}

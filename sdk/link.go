@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"errors"
+	"net/netip"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
@@ -32,6 +33,7 @@ type link struct {
 	route    worker.Route
 	endpoint *worker.Endpoint // if it has its own
 	address  *worker.Address  // otherwise
+	port     netip.AddrPort   // of that address, if a TCP connection to it shows that it lives
 	receives []*post
 
 	heard   bool // a packet has arrived on it, so it may carry work
@@ -101,6 +103,7 @@ func (l *link) fault(err error) {
 	case !l.suspect:
 		l.suspect, l.faults = true, 1
 		l.peer.resend()
+		l.peer.knock(0)
 		l.signal(wire.AckNow)
 	case l.device.traits.Hardware:
 		// A device does not reset and recover, so there is no need to wait for silence.

@@ -49,6 +49,7 @@ type Peer struct {
 	err         error         // it has ended
 	gone        bool          // its process dropped the connection, or died
 	watched     bool          // its control connection is being read
+	knocking    bool          // its ports are being tried, or soon will be
 	awaited     bool          // quarantined pages wait for it to be gone
 	quiesced    bool          // it said goodbye with no RMA in flight
 	released    bool
@@ -166,6 +167,7 @@ func (p *Peer) establish() {
 	if !p.established {
 		p.established = true
 		close(p.ready)
+		p.node.quarantine.supersede(p)
 	}
 }
 

@@ -38,12 +38,12 @@ func (p *Peer) hazard() (h hazard, settled bool) {
 // risk is the hazards of all the peers that had keys for some memory.
 type risk struct {
 	hazard hazard
-	// silent peers are active until their control connection ends, and then trailing.
+	// silent peers are active until they are known to be gone, and then trailing.
 	silent []*Peer
 }
 
 func (r *risk) add(p *Peer, h hazard) {
-	if h == active && p.watched {
+	if h == active && (p.watched || p.hasPorts()) {
 		h, p.awaited = trailing, true
 		r.merge(risk{silent: []*Peer{p}})
 	}
@@ -59,7 +59,7 @@ func (r *risk) merge(other risk) {
 type quarantine struct {
 	frees    []func() // for when the endpoints are closed
 	resident []resident
-	// awaited are the ended peers whose control connection stays open, to tell when they are gone.
+	// awaited are the ended peers whose control connection or ports may yet tell that they are gone.
 	awaited map[*Peer]struct{}
 }
 
@@ -89,25 +89,37 @@ func (q *quarantine) review() {
 	})
 }
 
-// await reports whether an ended peer's control connection must stay open.
+// await starts to watch an ended peer, if pages wait for it, and reports whether it did.
 func (q *quarantine) await(p *Peer) bool {
-	if q.review(); !p.awaited || !p.watched || p.gone || p.node.closing {
+	if q.review(); !p.awaited || !p.watched && !p.hasPorts() || p.gone || p.node.closing {
 		return false
 	}
 	if q.awaited == nil {
 		q.awaited = make(map[*Peer]struct{})
 	}
 	q.awaited[p] = struct{}{}
+	p.knock(0)
 	return true
 }
 
-// dismiss closes the control connection of a peer, if that was kept open.
+// dismiss stops watching a peer.
 func (q *quarantine) dismiss(p *Peer) {
-	if _, ok := q.awaited[p]; ok {
-		delete(q.awaited, p)
+	if _, ok := q.awaited[p]; ok && p.control != nil {
 		go func() { _ = p.control.Close() }() // closing TLS may wait
 	}
+	delete(q.awaited, p)
 	q.review()
+}
+
+// supersede follows a new connection by address. Two nodes have only one, so the
+// other side has given up any earlier one.
+func (q *quarantine) supersede(fresh *Peer) {
+	for p := range q.awaited {
+		if fresh.control == nil && p.control == nil && p.terms.Incarnation == fresh.terms.Incarnation {
+			p.gone = true
+			q.dismiss(p)
+		}
+	}
 }
 
 // empty frees everything.

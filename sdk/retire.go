@@ -24,6 +24,8 @@ func (l *link) retire(cause error) {
 			d.refill = slices.DeleteFunc(d.refill, func(p *post) bool { return p.link == l })
 			l.endpoint.Close()
 			delete(d.endpoints, l.endpoint)
+			// verbs may have left an event for it, which must not meet a new endpoint at its address.
+			d.readEvents()
 		}
 		if d.drain(); l.renews {
 			d.renew(cause)

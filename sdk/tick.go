@@ -149,6 +149,7 @@ func (p *Peer) tick(beat bool) {
 	case p.sender.Len() > 0 && clock >= p.resendAt:
 		p.sender.At(0).link.suspect = true
 		p.resend()
+		p.knock(0)
 	case p.unacked > 0:
 		p.signal(0)
 	}

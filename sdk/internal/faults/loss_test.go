@@ -351,3 +351,28 @@ func TestAPartitionLosesThePeerOnBothSidesUntilItHeals(t *testing.T) {
 		b.connect(w, a.contact)
 	})
 }
+
+// With a peer_timeout of an hour, only the closed port can tell.
+func TestAKilledPeerThatWasAddedByAddressIsLostOnceItMissesWork(t *testing.T) {
+	t.Parallel()
+	for name, strike := range map[string]func(*scene){
+		"a message": func(s *scene) {
+			s.victim.Kill()
+			require.NoError(s.t, s.client.Send(bounded(s.t), largeTag, nil))
+		},
+		"transfers": func(s *scene) {
+			s.victim.Suspend()
+			s.submitBacklog()
+			s.victim.Kill()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, addedRDM, addedRDM.config(never))
+			strike(s)
+			await(t, "Done to close", s.client.Done())
+			require.ErrorIs(t, s.client.Err(), sdk.ErrPeerLost)
+			s.healthy.requireWorks(t)
+		})
+	}
+}

@@ -98,25 +98,36 @@ func TestRevokeQuarantinesWhatASuspendedWriterMayStillReach(t *testing.T) {
 }
 
 // Were the pages given back at once, a reader that resumed could take zeros for the truth.
-func TestQuarantinedPagesStayUntilTheSilentPeerHangsUp(t *testing.T) {
+func TestQuarantinedPagesStayUntilTheSilentPeerIsDone(t *testing.T) {
 	t.Parallel()
-	for name, hangUp := range map[string]func(*child){"resumed": func(c *child) { c.Resume() }, "killed": func(c *child) { c.Kill() }} {
+	for name, finish := range map[string]func(*child, way, contact){
+		"killed": func(c *child, _ way, _ contact) { c.Kill() },
+		"resumed": func(c *child, w way, owner contact) {
+			// With no control connection to close, only its next connection tells.
+			if c.Resume(); w.Added {
+				c.ask(order{Verb: doOutcome})
+				c.ask(order{Verb: doDone})
+				c.connect(w, owner)
+			}
+		},
+	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			_, owner, writer := flooded(t, dialledRDM, brief())
-			last := &owner.region.Bytes()[owner.region.Len()-1] // beyond the flood
-			*last = poison
-			writer.Suspend()
-			require.ErrorIs(t, owner.region.Close(), sdk.ErrQuarantined)
-			await(t, "a moment to pass", within(t, moment).Done())
-			require.EqualValues(t, poison, *last)
+			each(t, []way{dialledRDM, addedRDM}, func(t *testing.T, w way) {
+				node, owner, writer := flooded(t, w, brief())
+				last := &owner.region.Bytes()[owner.region.Len()-1] // beyond the flood
+				*last = poison
+				writer.Suspend()
+				require.ErrorIs(t, owner.region.Close(), sdk.ErrQuarantined)
+				await(t, "a moment to pass", within(t, moment).Done())
+				require.EqualValues(t, poison, *last)
 
-			hangUp(writer)
-			eventually(t, func() error {
-				if *last != 0 {
-					return errors.New("the page is still there")
-				}
-				return nil
+				finish(writer, w, serve(t, node, w.config(brief())).contact)
+				eventually(t, func() error {
+					if *last != 0 {
+						return errors.New("the page is still there")
+					}
+					return nil
+				})
 			})
 		})
 	}

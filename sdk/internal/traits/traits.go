@@ -17,6 +17,8 @@ type Traits struct {
 	// OnDemand says that every interface reaches everywhere, so that a device
 	// opens only for an address that a connection or a route uses.
 	OnDemand bool
+	// Listens says that an endpoint's name is a TCP port, which is open for as long as it is.
+	Listens bool
 	// HostLocal says that peers must share the host, the user and the library's
 	// release. It also means no FI_MR_VIRT_ADDR, with which shm checks no key or range.
 	HostLocal bool
@@ -72,7 +74,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 	msg := endpoint == config.EndpointMsg
 	switch provider {
 	case config.TCP:
-		t.UsesIP, t.Connected, t.OnDemand, t.Inject = true, true, true, true
+		t.UsesIP, t.Connected, t.OnDemand, t.Listens, t.Inject = true, true, true, true, true
 		t.Packet, t.Window = 16<<10, 64
 		if msg {
 			t.Receives = 4 // a stream only waits when there is none, and each peer has its own
@@ -92,6 +94,13 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 		t.Receives, t.Window = 32, 16
 	}
 	return t
+}
+
+// KeepsBrokenConnections reports whether ofi_rxm goes on using a queue pair that is
+// in error, unless its address is removed. From libfabric 1.18.1 verbs reports the fault,
+// and the removal must not close the connection: that report would outlive it, and crash.
+func KeepsBrokenConnections(provider config.Provider, library sys.Release) bool {
+	return provider == config.Verbs && uint32(library) < sys.FI_VERSION(1, 18)
 }
 
 // OperandsByValue reports whether a provider's atomics take the pointers to

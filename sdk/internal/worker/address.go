@@ -166,11 +166,11 @@ func (w *Worker) insert(name wire.Name) (addr sys.Addr, err error) {
 	return addr, nil
 }
 
-// Reconnect makes ofi_rxm drop its connection to the entry. On verbs a refused
-// access leaves the queue pair in error, and ofi_rxm would use it for ever. The
-// second insertion keeps the fi_addr valid across the removal.
+// Reconnect makes ofi_rxm drop its connection to the entry, where it would not by
+// itself after a refused access. The second insertion keeps the fi_addr valid
+// across the removal.
 func (a *Address) Reconnect() {
-	if a.evicted {
+	if a.evicted || !keepsBrokenConnections(a.worker.provider) {
 		return
 	}
 	if addr, err := a.worker.insert(a.name); err == nil {

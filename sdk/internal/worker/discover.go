@@ -44,14 +44,26 @@ func LoadLibrary() error {
 }
 
 // Expect sets what ofi_rxm must know before libfabric initialises, if verbs may be
-// used. Removing an address must close its connection: see Address.Reconnect. And
-// receives must be shared, or closing a connection posts one to its freed endpoint.
+// used. Receives must be shared, or closing a connection posts one to its freed
+// endpoint. And Address.Reconnect needs the removal of an address to close its connection.
 func Expect(providers []config.Provider) {
-	for _, name := range []string{"FI_AV_REMOVE_CLEANUP", "FI_OFI_RXM_USE_SRX"} {
-		if slices.Contains(providers, config.Verbs) && os.Getenv(name) == "" {
+	if !slices.Contains(providers, config.Verbs) {
+		return
+	}
+	turnOn := func(name string) {
+		if os.Getenv(name) == "" {
 			_ = os.Setenv(name, "1") // the name is valid
 		}
 	}
+	turnOn("FI_OFI_RXM_USE_SRX")
+	if keepsBrokenConnections(config.Verbs) {
+		turnOn("FI_AV_REMOVE_CLEANUP")
+	}
+}
+
+func keepsBrokenConnections(provider config.Provider) bool {
+	library, _ := sys.Library()
+	return traits.KeepsBrokenConnections(provider, library.Version)
 }
 
 // hint is one demand on a provider, in words and in fi_info.
