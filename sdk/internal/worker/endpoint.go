@@ -48,13 +48,24 @@ func (w *Worker) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) 
 			}
 			return errors.Join(sys.EpBind(e.ep, other, 0), sys.EpBind(e.ep, &w.cq.Fid, sys.FI_TRANSMIT|sys.FI_RECV))
 		}},
-		call{"fi_enable", func() error { return sys.Enable(e.ep) }},
+		call{"fi_enable", e.enable},
 	)
 	if err != nil {
 		e.Close()
 		return nil, err
 	}
 	return e, nil
+}
+
+// enable abandons an endpoint of ofi_rxm that fails. That frees a part of it
+// then, and would free it again at the close.
+func (e *Endpoint) enable() error {
+	err := sys.Enable(e.ep)
+	if err != nil && e.worker.layered() {
+		delete(e.worker.endpoints, &e.ep.Fid)
+		e.ep = nil
+	}
+	return err
 }
 
 // Close closes the endpoint. Its operations touch no memory afterwards, but

@@ -203,7 +203,7 @@ func (w *Worker) Renew() error {
 	return sys.KeepSignalHandlers(func() error {
 		e, err := w.newEndpoint(w.info, &w.av.Fid)
 		if err != nil {
-			return err
+			return errors.Join(err, w.renewQueue()) // polling must not reach what was abandoned
 		}
 		w.shared = e
 		return w.readName(&e.ep.Fid)
@@ -213,7 +213,7 @@ func (w *Worker) Renew() error {
 // renewQueue replaces a drained completion queue under ofi_rxm, which leaves a
 // closed endpoint's objects in the queue's wait set, for fi_trywait to crash on.
 func (w *Worker) renewQueue() error {
-	if !strings.Contains(w.limits.Stack, "ofi_rxm") {
+	if !w.layered() {
 		return nil
 	}
 	old := w.cq
@@ -225,6 +225,9 @@ func (w *Worker) renewQueue() error {
 	_ = sys.Close(&old.Fid) // at worst it stays open, unused
 	return nil
 }
+
+// layered reports whether the device runs under ofi_rxm.
+func (w *Worker) layered() bool { return strings.Contains(w.limits.Stack, "ofi_rxm") }
 
 func (w *Worker) readLimit(option int32, limit *int) {
 	value, size := uint64(0), uint64(8)
