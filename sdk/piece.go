@@ -145,16 +145,16 @@ func (pc *piece) landed(l *link, started bool, err error) {
 		}
 	}
 	switch {
+	case pc.kind == pieceWrite && err == nil && l.state == linkUp && o.readsBack(d):
+		// Also if the op has failed: until then these bytes could land over a later write's.
+		pc.kind = pieceReadBack
+		pc.send(l)
 	case pc.orphan || o.ended || o.doubt != nil:
 		pc.stop()
 	case err != nil:
 		pc.failed(started, err)
 	case pc.kind == pieceWrite && o.readsBack(d):
-		if pc.kind = pieceReadBack; l.state == linkUp {
-			pc.send(l)
-		} else {
-			pc.fail(errors.New("its link went down"))
-		}
+		pc.fail(errors.New("its link went down"))
 	default:
 		if pc.kind == pieceWrite && d.traits.LateWrites {
 			o.remote.unquiesced |= 1 << l.index
@@ -268,7 +268,11 @@ func (pc *piece) orphaned(cause error) {
 	p.pump()
 }
 
-// dropPieces takes back the pieces that the provider does not have.
+// wanted reports whether a piece that the provider has put off must still be posted.
+func (pc *piece) wanted() bool { return !pc.op.ended || pc.kind == pieceReadBack }
+
+// dropPieces takes back the pieces that the provider does not have, except
+// those that read back what it has had.
 func (o *op) dropPieces() {
 	for _, pc := range o.pieces.Values() {
 		switch {
@@ -277,7 +281,7 @@ func (o *op) dropPieces() {
 			pc.reroute.Unlink()
 			pc.stop()
 		case pc.post == nil:
-		case pc.post.state == postWaiting:
+		case pc.post.state == postWaiting && pc.kind != pieceReadBack:
 			pc.post.link.device.finish(pc.post, errDropped)
 		default:
 			o.posted = true

@@ -200,7 +200,7 @@ func (d *device) settle() activity {
 			} else if p.kind == postPiece {
 				p.piece.op.posted = true
 			}
-		case errors.Is(err, sys.FI_EAGAIN) && l.state == linkUp && (p.piece == nil || !p.piece.op.ended):
+		case errors.Is(err, sys.FI_EAGAIN) && l.state == linkUp && (p.piece == nil || p.piece.wanted()):
 			d.node.stats.Retries++
 			l.wariness = worker.MaxBatch - 1
 			p.place.Unlink()

@@ -2,6 +2,7 @@ package multirail
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -52,6 +53,32 @@ func TestByDefaultAWritesBytesAreVisibleWhenItReturns(t *testing.T) {
 				require.NoError(t, c.remote.Write(c.ctx, from, 0))
 				require.True(t, h.holds(0, from.Bytes()), "write %d, of %d bytes", i, size)
 			}
+		}
+		l.requireLag()
+	})
+}
+
+// Bytes that still lagged then could land over a later write that took another device.
+func TestACancelledWritesBytesAreVisibleOnceItHasSettled(t *testing.T) {
+	onEFA(t, config.EFADirect, lagging, func(t *testing.T, l *lab) {
+		h := l.host()
+		c := l.connect(h)
+		queue := c.node.NewQueue(1)
+		for i := range rounds {
+			from := c.filled(byte(2+i), roundSize)
+			ctx, cancel := context.WithCancel(c.ctx)
+			h.Suspend()
+			_, err := queue.Submit(ctx, c.remote.WriteOp(1, from.All(), 0))
+			require.NoError(t, err)
+			// The background goroutines may be the ones to post it.
+			time.Sleep(20 * time.Millisecond)
+			cancel()
+			err = c.collect(queue, 1)[1].Err
+			require.ErrorIs(t, err, context.Canceled)
+			h.Resume()
+			require.NoError(t, from.Settle(c.ctx))
+			require.ErrorIs(t, err, sdk.ErrOutcomeUnknown)
+			require.True(t, h.holds(0, from.Bytes()), "write %d", i)
 		}
 		l.requireLag()
 	})
