@@ -28,6 +28,8 @@ jobs:
       GOTOOLCHAIN: auto
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # a test builds the released commit
       - name: Trust the checkout, which another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: mamba-org/setup-micromamba@v2

@@ -49,7 +49,8 @@ type Party struct {
 	Timeout     time.Duration `json:"timeout"` // how long it lets a link be silent
 	// Attempt grows with each connection of the node, so that a late copy of an
 	// old Greeting cannot displace a newer connection.
-	Attempt uint64 `json:"attempt,omitempty"`
+	Attempt  uint64   `json:"attempt,omitempty"`
+	Features Features `json:"features,omitempty"`
 }
 
 // Validate checks that a peer's terms are within the protocol's limits.
