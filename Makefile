@@ -34,7 +34,7 @@ lint: ## Run go vet and golangci-lint, on the tests too
 
 # What `go test ./...` needs. A .mk file adds to it with `test-deps: my-deps`.
 test-deps:
-	@$(DEPS) libfabric apt iproute2 >/dev/null
+	@$(DEPS) libfabric apt iproute2 nftables git >/dev/null
 
 test: test-deps ## Run the tests on the system's libfabric, or the one WEFT_LIBFABRIC names
 	$(GOTEST) $(PKGS)

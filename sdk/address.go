@@ -14,10 +14,30 @@ import (
 type Address struct{ sealed string }
 
 // Address returns the node's address, and from then on the node admits those who
-// have it. On tcp, set bind or interfaces to choose the network that it names.
+// have it. On tcp it lists every interface that is up, unless bind or interfaces names some.
 func (n *Node) Address() (Address, error) {
-	transports, err := n.transportsByAddress()
-	address := wire.Address{Version: wire.Version, Incarnation: n.incarnation}
+	address, err := n.address()
+	if err != nil {
+		return Address{}, opError("address", "", err)
+	}
+	return Address{string(address.Bytes())}, nil
+}
+
+func (n *Node) address() (*wire.Address, error) {
+	n.mu.Lock()
+	if n.greeting == (wire.Secret{}) {
+		n.greeting = wire.NewSecret()
+	}
+	address, closing := &wire.Address{Version: wire.Version, Incarnation: n.incarnation, Secret: n.greeting, Features: wire.Supported}, n.closing
+	n.mu.Unlock()
+	if closing {
+		return nil, ErrClosed
+	}
+
+	transports, err := n.sharedTransports()
+	if err != nil {
+		transports = n.transports // these routes only name the providers
+	}
 	for _, t := range transports {
 		var devices []*device
 		if devices, err = n.openTransport(t, netip.Addr{}); err != nil {
@@ -26,19 +46,11 @@ func (n *Node) Address() (Address, error) {
 		}
 		address.Routes = append(address.Routes, wire.Route{Transport: t.wire(), Names: n.party(0, devices).Names})
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.closing {
-		err, address.Routes = ErrClosed, nil
-	}
 	if len(address.Routes) == 0 {
-		return Address{}, opError("address", "", err)
+		return nil, err
 	}
-	if n.greeting == (wire.Secret{}) {
-		n.greeting = wire.NewSecret()
-	}
-	address.Secret = n.greeting
-	return Address{string(address.Bytes())}, nil
+	address.Contacts, err = n.contacts()
+	return address, err
 }
 
 // ParseAddress reads the text form of an address.

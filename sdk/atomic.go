@@ -257,6 +257,9 @@ func (r *Remote) runAtomic(ctx context.Context, c change) (uint64, error) {
 // All that follows needs Node.mu.
 
 func (o *op) startAtomic() {
+	if o.remote.bars(o) {
+		return
+	}
 	if o.remote.info.Atomics == wire.AtomicsByOwner {
 		o.ask()
 		return

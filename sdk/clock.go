@@ -21,7 +21,7 @@ func now() time.Duration { return time.Since(epoch) + 1 }
 // ticker is a node's clock, and the timer that keeps its timeouts. It ticks each
 // period, or dozes when nothing is under way. It is under Node.mu.
 type ticker struct {
-	period, round time.Duration // constant
+	period, round time.Duration
 	timer         *time.Timer
 	dozing        bool
 	nextTick      time.Duration // by the clock
@@ -29,8 +29,12 @@ type ticker struct {
 	readAt        time.Duration // by now
 }
 
+func periodFor(timeout time.Duration) time.Duration {
+	return min(max(timeout/20, time.Millisecond), maxTick)
+}
+
 func newTicker(peerTimeout time.Duration) ticker {
-	period := min(max(peerTimeout/20, time.Millisecond), maxTick)
+	period := periodFor(peerTimeout)
 	round := max(min(peerTimeout/10, maxRound), period)
 	return ticker{period: period, round: round, timer: time.NewTimer(period), nextTick: period, readAt: now()}
 }
@@ -62,7 +66,7 @@ func (n *Node) runTicker() {
 	for {
 		processors.Store(int32(runtime.GOMAXPROCS(0)))
 		select {
-		case <-n.stop:
+		case <-n.life.Done():
 			return
 		case <-n.timer.C:
 		}

@@ -16,14 +16,16 @@ const stuckLimit = 5 * time.Second
 
 var errStuck = fmt.Errorf("%w: the provider is stuck, so its memory and threads are left behind", ErrQuarantined)
 
-// Shutdown refuses new operations, waits for those under way and for peers to
-// acknowledge every message, and then closes the node. Receives that nothing
-// has matched are not waited for. A large message is acknowledged only when the
-// peer receives it.
+var errCutShort = fmt.Errorf("%w, and the node is %w; Shutdown waits for them for longer", ErrUndelivered, ErrClosed)
+
+// Shutdown refuses new operations, and waits for those under way, for peers to
+// acknowledge every message, and for their reads and writes that are under way. Then
+// it closes the node. Receives that nothing has matched are not waited for. A large
+// message is acknowledged only when the peer receives it.
 //
-// The node is closed even if ctx ends first. Shutdown returns [ErrPeerLost] if
-// a peer was lost with messages unacknowledged, unless the application has
-// since closed that peer.
+// The node is closed even if ctx ends first. Shutdown returns [ErrUndelivered], with
+// [ErrPeerLost], if a peer was lost with messages unacknowledged, unless the
+// application has since closed that peer.
 func (n *Node) Shutdown(ctx context.Context) error {
 	n.closeListeners()
 	n.mu.Lock()
@@ -35,48 +37,54 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	}
 	n.unlockLater()
 
-	err := n.waitUntil(ctx, func() bool {
-		peers = slices.DeleteFunc(peers, (*Peer).drained)
-		return len(peers) == 0
-	})
+	err := n.drain(ctx, peers)
 	n.mu.Lock()
-	if err = explainWait(err, peers...); err == nil && n.cutShort {
+	switch {
+	case err != nil:
+	case n.cutShort:
 		err = errCutShort
-	}
-	if err == nil && n.undelivered > 0 {
-		err = fmt.Errorf("%w: %d of the node's peers ended with messages unacknowledged", ErrPeerLost, n.undelivered)
+	case n.undelivered > 0:
+		err = fmt.Errorf("%w: %d of the node's peers ended while %w", ErrPeerLost, n.undelivered, ErrUndelivered)
 	}
 	n.mu.Unlock()
 	if err != nil {
 		err = opError("shutdown", "", err)
 	}
-	return errors.Join(err, n.Close())
+	n.closeOnce.Do(func() { n.close(0) })
+	return errors.Join(err, n.closeErr)
 }
 
-// Close ends the node promptly: every operation under way fails with
-// [ErrClosed], and messages not yet acknowledged may be lost. Regions stay
-// mapped until each is closed, so their bytes remain safe to use. Close may be
-// called more than once.
+// Close ends the node. Every operation under way fails with [ErrClosed] at once.
+// Messages that Send has accepted get up to a second to arrive, which for a large one
+// means to be received; if any may not have, Close returns [ErrUndelivered]. Regions
+// stay mapped until each is closed, so their bytes remain safe to use. Close may be
+// called more than once, and only the first call reports lost messages.
 func (n *Node) Close() error {
+	var lost error
 	n.closeOnce.Do(func() {
-		if err := n.close(); err != nil {
-			n.closeErr = opError("close", "", err)
+		n.close(linger)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.cutShort {
+			lost = opError("close", "", errCutShort)
 		}
 	})
-	return n.closeErr
+	if n.closeErr == nil {
+		return lost
+	}
+	return errors.Join(lost, n.closeErr)
 }
 
-func (n *Node) close() error {
+func (n *Node) close(linger time.Duration) {
 	n.closeListeners()
 	n.mu.Lock()
-	n.closing = true
+	n.closing, n.aborted = true, true
 	for n.anyOps.Len() > 0 {
 		n.anyOps.Back().Value.end(ErrClosed)
 	}
 	peers := slices.Collect(maps.Values(n.peers))
 	for _, p := range peers {
 		p.abort()
-		n.cutShort = n.cutShort || p.cutShort
 	}
 	for p := range n.quarantine.awaited {
 		n.quarantine.dismiss(p)
@@ -89,10 +97,18 @@ func (n *Node) close() error {
 	}
 	n.unlockLater()
 
+	n.awaitEach(linger, peers, (*Peer).delivered)
 	n.part(peers)
-	close(n.stop)
+	n.endLife()
 	n.ticking.Wait()
+	if err := n.release(); err != nil {
+		n.closeErr = opError("close", "", err)
+	}
+	n.reserve.Close()
+}
 
+// release closes the devices of a node whose peers have ended.
+func (n *Node) release() error {
 	// A peer that was killed can leave shm spinning inside the library for
 	// good, so whatever enters the provider runs where it can be abandoned.
 	released := n.waitReleased()

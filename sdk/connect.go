@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
@@ -52,7 +53,7 @@ func (l *link) insert(name wire.Name) error {
 		return nil
 	}
 	l.address, l.route, l.state = address, address.Route(), linkUp
-	if p := l.peer; d.traits.Listens && p.control == nil && !p.isForeign {
+	if d.traits.Listens {
 		l.port, _ = worker.IP(name)
 	}
 	l.heard = l.heard || l.peer.isForeign
@@ -104,12 +105,19 @@ func (d *device) readEvents() activity {
 		if l == nil {
 			continue
 		}
+		var socket descriptor.Socket
+		if err == nil && event.Request == nil {
+			socket = event.Endpoint.Socket()
+		}
 		d.node.mu.Lock()
 		if err != nil {
 			l.fail(err)
 		} else if event.Request == nil && l.state == linkOpening {
-			l.state = linkUp
-			l.signal(wire.AckNow)
+			// Only the caller speaks first, so once it is answered it knows that it was heard.
+			if l.state, l.socket = linkUp, socket; l.peer.calls {
+				l.signal(wire.AckNow)
+			}
+			l.schedule()
 			l.peer.linkHeard()
 		}
 		d.node.mu.Unlock()

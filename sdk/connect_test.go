@@ -3,7 +3,6 @@ package sdk_test
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"syscall"
@@ -12,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 )
 
@@ -142,14 +140,9 @@ func (c *trial) address(node *sdk.Node) (address sdk.Address) {
 
 func TestAddPeerConnectsWithNoListener(t *testing.T) {
 	conformAlways(t, func(c *trial) {
-		a := c.open()
-		if !c.hasAddresses() {
-			c.refused(errorOf(a.Address()), errors.ErrUnsupported)
-			return
-		}
-		b := c.open()
+		a, b := c.open(), c.open()
 		toB := c.keepPeer(a.AddPeer(c.ctx, c.address(b)))
-		assert.Equal(c, config.EndpointRDM, toB.Endpoint())
+		assert.Equal(c, c.dialled(), toB.Endpoint())
 		assert.Nil(c, toB.RemoteAddr())
 		c.send(toB, 1, []byte("hello"))
 		message, err := b.RecvPooled(c.ctx, 1)
@@ -169,11 +162,40 @@ func TestAddPeerConnectsWithNoListener(t *testing.T) {
 	})
 }
 
+func TestANodeCanAddItsOwnAddress(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		node := c.open()
+		for range 2 {
+			self := c.keepPeer(node.AddPeer(c.ctx, c.address(node)))
+			assert.Same(c, self, c.keepPeer(node.AddPeer(c.ctx, c.address(node))))
+			c.send(self, 1, []byte("hello"))
+			message, err := node.RecvPooled(c.ctx, 1)
+			d := duo{node, node, self, c.keepPeer(message.From, err)}
+			c.exchange(d)
+			window, remote := c.share(d, pulled)
+			require.NoError(c, remote.Write(c.ctx, sdk.Bytes(noise(1, pulled)), 0))
+			c.same(noise(1, pulled), window.Bytes())
+			require.NoError(c, self.Shutdown(c.ctx))
+			c.untilClosed(d.toA.Done())
+		}
+	})
+}
+
+func TestAPeerThatClosesAsSoonAsItHasDialledIsAccepted(t *testing.T) {
+	conform(t, func(c *trial) {
+		a, b := c.open(), c.open()
+		listener := c.listen(b)
+		for range scaled(0, 100, 1000) {
+			require.NoError(c, c.dial(a, listener.Addr().String()).Close())
+			accepted := c.keepPeer(listener.Accept(c.ctx))
+			c.untilClosed(accepted.Done())
+			require.ErrorIs(c, accepted.Err(), sdk.ErrPeerLeft)
+		}
+	})
+}
+
 func TestCrossingAddPeersMakeOneConnection(t *testing.T) {
 	conform(t, func(c *trial) {
-		if !c.hasAddresses() {
-			c.Skip("AddPeer needs an RDM endpoint")
-		}
 		nodes := []*sdk.Node{c.open(), c.open()}
 		addresses := []sdk.Address{c.address(nodes[1]), c.address(nodes[0])}
 		for round := range scaled(0, 5, 50) {
@@ -195,13 +217,9 @@ func TestCrossingAddPeersMakeOneConnection(t *testing.T) {
 
 func TestABadAddressIsRefusedBeforeTheFabricSeesIt(t *testing.T) {
 	conform(t, func(c *trial) {
-		if !c.hasAddresses() {
-			c.Skip("AddPeer needs an RDM endpoint")
-		}
 		node := c.open()
 		own, stranger := c.address(node), c.address(c.openWith(fabric{provider: c.another()}.config()))
 		c.refused(errorOf(node.AddPeer(c.ctx, sdk.Address{})), sdk.ErrInvalid)
-		c.refused(errorOf(node.AddPeer(c.ctx, own)), sdk.ErrInvalid)
 		err := errorOf(node.AddPeer(c.ctx, stranger))
 		c.refused(err, sdk.ErrInvalid)
 		assert.ErrorContains(c, err, c.provider.String())

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math/bits"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,20 +52,21 @@ type device struct {
 	background  sync.WaitGroup
 	fencing     sync.Mutex // taken before the progress lock
 
-	claimed  atomic.Bool   // a waiting goroutine is polling
-	handoff  atomic.Bool   // a goroutine has parked, counting on that one
-	driven   atomic.Bool   // a goroutine other than the background one stepped lately
-	roused   atomic.Bool   // the background goroutine is asked to take over
-	parked   atomic.Bool   // it sleeps on the provider's descriptors
-	thronged atomic.Bool   // it has a throng of links, as of the last tick
-	spinning atomic.Bool   // it polls
-	stopping atomic.Bool   // it is asked to end
-	expects  atomic.Bool   // RMA is in flight, so a completion should come soon
-	stalled  atomic.Bool   // a link waits to try again after EAGAIN
-	quickest atomic.Int64  // the shortest step seen, in nanoseconds
-	misses   atomic.Uint32 // spins in a row that found nothing
-	steps    atomic.Uint32 // counts steps, to pace the reading of events
-	stint    stint
+	claimed    atomic.Bool   // a waiting goroutine is polling
+	handoff    atomic.Bool   // a goroutine has parked, counting on that one
+	driven     atomic.Bool   // a goroutine other than the background one stepped lately
+	roused     atomic.Bool   // the background goroutine is asked to take over
+	parked     atomic.Bool   // it sleeps on the provider's descriptors
+	thronged   atomic.Bool   // it has a throng of links, as of the last tick
+	spinning   atomic.Bool   // it polls
+	stopping   atomic.Bool   // it is asked to end
+	expects    atomic.Bool   // RMA is in flight, so a completion should come soon
+	stalled    atomic.Bool   // a link waits to try again after EAGAIN
+	quickest   atomic.Int64  // the shortest step seen, in nanoseconds
+	misses     atomic.Uint32 // spins in a row that found nothing
+	steps      atomic.Uint32 // counts steps, to pace the reading of events
+	surveyedAt atomic.Int64  // by now
+	stint      stint
 
 	// progress is held by whoever posts and polls, and guards these fields.
 	progress  sync.Mutex
@@ -82,6 +84,7 @@ type device struct {
 	receives *memory.Pool
 	resting  []*post // receives that failed, to be posted at the next tick
 	parting  []parting
+	origins  map[netip.AddrPort]netip.AddrPort // from the far end of an incoming connection to that node's port
 	tidying  bool
 	faults   int // failed receives since the last good one
 	links    int // that are not down

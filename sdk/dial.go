@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/handshake"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
@@ -20,7 +21,7 @@ func (n *Node) handshakeTimeout() time.Duration { return max(10*time.Second, 2*n
 // Dial connects to the node that listens at address, "host:port". The two meet
 // over TCP and agree on the first of this node's providers that both can use;
 // Dial returns once packets have crossed that fabric both ways. The TCP
-// connection then only tells each side when the other is gone.
+// connection then only tells each side whether the other lives.
 //
 // The context bounds the call, not the connection.
 func (n *Node) Dial(ctx context.Context, address string, options ...ConnOption) (*Peer, error) {
@@ -44,20 +45,60 @@ func (n *Node) dial(ctx context.Context, address string, options []ConnOption) (
 	if n.isClosing() {
 		return nil, ErrClosed
 	}
-	// Keep-alives are off: heartbeats on the links say whether the peer lives.
+	c := &call{node: n, name: address}
+	p, err := c.dial(ctx, o)
+	if err == nil || c.nat == nil || !errors.Is(err, ErrPeerLost) {
+		return p, err
+	}
+	// What has the fabric's port at the dialled address may be another node, as behind a load balancer.
+	if direct := (&call{node: n, name: address, direct: true}); c.nat.published {
+		if p, err := direct.dial(ctx, o); err == nil {
+			return p, nil
+		}
+	}
+	return nil, c.nat.explain(err)
+}
+
+// dialTCP has keep-alives off: heartbeats on the links say whether the peer lives.
+func (n *Node) dialTCP(ctx context.Context, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: n.handshakeTimeout(), KeepAlive: -1}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
-	if err != nil {
+	return conn, descriptor.Explain(err)
+}
+
+// call is the calling side of a handshake, and its connection.
+type call struct {
+	net.Conn
+	node   *Node
+	name   string
+	direct bool // the listener's own address is to be used, even behind a NAT
+
+	// As of the listener's offer.
+	options   connOptions
+	handshake *handshake.Dialer
+	transport *transport
+	theirs    *wire.Party
+	nat       *translation
+}
+
+func (c *call) dial(ctx context.Context, o connOptions) (p *Peer, err error) {
+	n := c.node
+	if c.Conn, err = n.dialTCP(ctx, c.name); err != nil {
 		return nil, err
 	}
 	if o.tls != nil {
 		config := o.tls.Clone()
 		if config.ServerName == "" {
-			config.ServerName, _, _ = net.SplitHostPort(address)
+			config.ServerName, _, _ = net.SplitHostPort(c.name)
 		}
-		conn = tls.Client(conn, config)
+		c.Conn = tls.Client(c.Conn, config)
 	}
-	p, err := n.converse(ctx, conn, func() (*Peer, error) { return n.call(conn, address, o) })
+	p, err = n.converse(ctx, c.Conn, func() (*Peer, error) {
+		if err := c.propose(o, n.transports); err != nil {
+			return nil, err
+		}
+		return c.join(ctx)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -82,8 +123,15 @@ func (n *Node) converse(ctx context.Context, conn net.Conn, side func() (*Peer, 
 	}
 	if p != nil {
 		n.mu.Lock()
+		if p.err != nil && p.established && !p.calls {
+			n.mu.Unlock()
+			return p, nil // it has come and gone already
+		}
 		if p.err != nil && errors.Is(err, net.ErrClosed) {
 			err = p.err // its end is what closed the connection
+		}
+		if crossed(err) {
+			p.end(errCrossed)
 		}
 		p.end(ErrClosed)
 		n.unlockLater()
@@ -92,46 +140,70 @@ func (n *Node) converse(ctx context.Context, conn net.Conn, side func() (*Peer, 
 	return nil, err
 }
 
-func (n *Node) call(conn net.Conn, address string, o connOptions) (*Peer, error) {
-	if secure, ok := conn.(*tls.Conn); ok {
+// propose proves both sides to each other, and agrees on one of the transports.
+func (c *call) propose(o connOptions, transports []*transport) error {
+	if secure, ok := c.Conn.(*tls.Conn); ok {
 		if err := secure.Handshake(); errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
-			return nil, fmt.Errorf("the listener hung up on the TLS handshake; does it use TLS too? %w", err)
+			return fmt.Errorf("the listener hung up on the TLS handshake; does it use TLS too? %w", err)
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	h := handshake.NewDialer(conn, o.secret)
-	chosen, theirs, err := h.Propose(n.wireTransports())
-	if err != nil {
-		return nil, err
-	}
-	t := n.transports[chosen]
-	devices, err := n.openTransport(t, localIP(conn))
+	c.options, c.handshake = o, handshake.NewDialer(c.Conn, o.secret)
+	chosen, theirs, err := c.handshake.Propose(wireTransports(transports))
+	c.transport, c.theirs = transports[chosen], theirs
+	return err
+}
+
+// join makes the peer, and starts to bring up its links.
+func (c *call) join(ctx context.Context) (*Peer, error) {
+	n, h := c.node, c.handshake
+	devices, err := n.openTransport(c.transport, localIP(c))
 	if err != nil {
 		return nil, h.Refuse(err)
 	}
 	defer n.unpin(devices)
-	pairs := pairDevices(devices, theirs.Names)
-	spec := peerSpec{name: address, id: newConnID(), transport: t, control: conn, calls: true, private: o.private}
-	p, err := n.agreedPeer(spec, theirs, devices, pairs)
+	if err := c.translate(ctx); err != nil {
+		return nil, h.Refuse(err)
+	}
+	names := c.theirs.Names
+	pairs := pairDevices(devices, names)
+	spec := peerSpec{
+		name: c.name, id: newConnID(), transport: c.transport, control: c.Conn, calls: true, private: c.options.private, byAddress: c.options.byAddress,
+	}
+	p, err := n.agreedPeer(spec, c.theirs, devices, pairs)
 	if err != nil {
 		return nil, h.Refuse(err)
 	}
 	// On a shared endpoint the listener may be heard as soon as it is ready, and
 	// EFA wants a sender's address in place first.
 	if devices[0].shared {
-		p.openLinks(theirs.Names, pairs, false)
+		p.openLinks(names, pairs, false)
 	}
-	if err := h.Join(n.party(p.id, devices), pairs); err != nil {
+	party := n.party(p.id, devices)
+	party.Attempt = p.attempt()
+	attempt, err := h.Join(party, pairs)
+	if err != nil {
 		return p, err
 	}
+	n.mu.Lock()
+	p.terms.Attempt = attempt
+	n.mu.Unlock()
 	if !devices[0].shared {
-		p.openLinks(theirs.Names, pairs, true)
+		p.openLinks(names, pairs, true)
 	}
 	n.mu.Lock()
 	defer n.unlock()
 	p.hail()
 	return p, nil
+}
+
+// attempt orders a connection by address among this node's. It is zero for any other.
+func (p *Peer) attempt() uint64 {
+	if !p.byAddress {
+		return 0
+	}
+	return uint64(p.source)
 }
 
 // hail asks for an answer on every link. It needs Node.mu.
@@ -165,11 +237,17 @@ func (n *Node) agreedPeer(spec peerSpec, terms *wire.Party, devices []*device, p
 	spec.link(devices, pairs)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p, err := n.newPeer(spec)
-	if err == nil {
-		p.agree(terms)
+	if spec.byAddress && (spec.calls && n.added[n.addedKey(terms.Incarnation, true)] != nil || !spec.calls && !n.makeWay(terms)) {
+		return nil, handshake.ErrCrossed
 	}
-	return p, err
+	p, err := n.newPeer(spec)
+	if err != nil {
+		return nil, err
+	}
+	if p.agree(terms); spec.byAddress {
+		p.enrol(terms.Incarnation)
+	}
+	return p, nil
 }
 
 func (p *Peer) openLinks(names []wire.Name, pairs []wire.Pair, connect bool) {
@@ -177,14 +255,6 @@ func (p *Peer) openLinks(names []wire.Name, pairs []wire.Pair, connect bool) {
 	for i, l := range p.links {
 		l.open(names[pairs[i][theirs]], connect)
 	}
-}
-
-func (n *Node) wireTransports() []wire.Transport {
-	transports := make([]wire.Transport, len(n.transports))
-	for i, t := range n.transports {
-		transports[i] = t.wire()
-	}
-	return transports
 }
 
 func (n *Node) isClosing() bool {

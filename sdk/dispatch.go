@@ -45,7 +45,8 @@ func (p *Peer) receive(l *link, h *wire.Header, body []byte) error {
 		return nil // it overtook the welcome, and will be sent again
 	}
 	clock := p.node.clock()
-	p.inlet, l.heardAt, l.suspect, l.faults = l, clock, false, 0
+	l.hear(clock)
+	p.inlet, l.suspect, l.faults = l, false, 0
 	if !l.heard {
 		l.heard = true
 		p.linkHeard()
@@ -118,6 +119,13 @@ func (p *Peer) receiveFrame(f *wire.Frame) error {
 		return p.receiveWant(f)
 	case wire.UnwantAll:
 		p.outbox.RetractAll()
+	case wire.Access:
+		return p.receivePermit(wire.WindowID(f.Word), f.Body)
+	case wire.Origin:
+		if f.Word>>16 >= uint64(len(p.links)) {
+			return errors.New("it described a link that does not exist")
+		}
+		p.links[f.Word>>16].receiveOrigin(uint16(f.Word))
 	case wire.LinkDown:
 		if f.Word >= uint64(len(p.links)) {
 			return errors.New("it gave up a link that does not exist")

@@ -34,11 +34,13 @@ var (
 	// ErrChecksum means that the local buffer's CRC is not the expected one.
 	ErrChecksum = errors.New("checksum mismatch")
 	// ErrStalled means that the provider would not take an operation within
-	// progress_deadline.
+	// progress_deadline, and that the peer gave no sign of life meanwhile.
 	ErrStalled = errors.New("no progress")
 	// ErrQuarantined means that the fabric may still touch some memory, and
 	// cannot be stopped. Do not reuse or unmap it while the node is open.
 	ErrQuarantined = errors.New("memory quarantined")
+	// ErrUndelivered means that messages which Send had accepted may not have arrived.
+	ErrUndelivered = errors.New("messages are unacknowledged")
 	// ErrOutcomeUnknown accompanies the cause when a failed operation may have
 	// taken effect, in whole or in part. Without it, the operation never started,
 	// except that ErrChecksum and a TruncatedError come after the bytes have moved.

@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sdk/internal/worker"
@@ -75,6 +76,16 @@ func (e *exposure) grant(grants []wire.Grant, p *Peer, live linkSet) ([]wire.Gra
 		grants = append(grants, grant)
 	}
 	return grants, nil
+}
+
+// closeOnHardware closes the keys of the devices on which that stops access at once.
+func (e *exposure) closeOnHardware() {
+	e.keys = slices.DeleteFunc(e.keys, func(key exposureKey) bool {
+		if key.device.traits.Hardware {
+			key.registration.Close()
+		}
+		return key.device.traits.Hardware
+	})
 }
 
 func (e *exposure) close() {

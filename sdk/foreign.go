@@ -86,7 +86,7 @@ func (w ForeignWindow) LogValue() slog.Value { return slog.StringValue(w.String(
 
 // foreignTransport returns the one transport that foreign peers use.
 func (n *Node) foreignTransport() (*transport, error) {
-	transports, err := n.transportsByAddress()
+	transports, err := n.sharedTransports()
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +125,7 @@ func (n *Node) foreignDevice() (*device, error) {
 // before such a program uses a window that this node exports on EFA.
 //
 // Such a peer is never sent a message, so its absence shows only in operations:
-// they fail with [ErrStalled], or with [ErrPeerLost] after peer_timeout.
+// they fail with [ErrStalled], or with [ErrPeerLost] within 1.5 times peer_timeout.
 func (n *Node) AddForeignPeer(address FabricAddress) (*Peer, error) {
 	p, err := n.addForeignPeer(wire.Name(address))
 	if err != nil {

@@ -87,7 +87,7 @@ func (o *op) lost() bool {
 }
 
 var errHaunted = fmt.Errorf("%w: a write on a link that went down may yet store into these bytes of the window; "+
-	`dialled peers on endpoint = "msg" have no such limit`, ErrQuarantined)
+	`endpoint = "auto" has no such limit`, ErrQuarantined)
 
 // haunt notes a write that was in flight when a link on tcp's shared endpoint went
 // down. The kernel delivers its bytes when the route comes back, even from a

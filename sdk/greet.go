@@ -3,7 +3,6 @@ package sdk
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"time"
 
@@ -18,84 +17,25 @@ const (
 	maxGreeters = 64
 )
 
-// errCrossed ends a connection that lost to one opened from the other side at
-// the same moment.
-var errCrossed = fmt.Errorf("%w: the peer connected first", ErrClosed)
+// Where an address has no contact to shake hands at, as on shm and EFA, the two nodes
+// meet over the fabric: one repeats a Greet packet until the other sends a Welcome.
 
-// AddPeer connects to the node that has this address, over the fabric alone.
-// The other node need not call AddPeer: it meets this one as the sender of a
-// message. Two nodes have one such connection between them, so AddPeer returns
-// the same Peer until that ends, whichever side made it.
-//
-// With no connection of its own to break, a peer that is killed is noticed by its
-// silence, after peer_timeout, or on tcp as soon as a message or transfer misses it. The context bounds the call, not the connection.
-func (n *Node) AddPeer(ctx context.Context, address Address) (*Peer, error) {
-	theirs, err := address.parse()
-	for err == nil {
-		var p *Peer
-		if p, err = n.greet(ctx, &theirs); err != nil {
-			break
-		}
-		// Other callers may be waiting for the same peer, so ctx does not end it.
-		select {
-		case <-p.ready:
-			return p, nil
-		case <-ctx.Done():
-			err = ctx.Err()
-		case <-p.done:
-			if err = p.Err(); errors.Is(err, errCrossed) {
-				err = nil
-			}
-		}
-	}
-	return nil, opError("add peer", address.String(), err)
-}
-
-// chooseRoute returns this node's favourite among an address's routes.
-func (n *Node) chooseRoute(theirs *wire.Address) (*transport, []wire.Name, error) {
-	if theirs.Version != wire.Version {
-		return nil, nil, handshake.VersionError(theirs.Version)
-	}
-	if theirs.Incarnation == n.incarnation {
-		return nil, nil, invalid("the address is this node's own")
-	}
-	transports, err := n.transportsByAddress()
-	if err != nil {
-		return nil, nil, err
-	}
-	var ours, others []wire.Transport
-	for _, t := range transports {
-		ours, others = append(ours, t.wire()), nil
-		for _, route := range theirs.Routes {
-			if route.Transport == t.wire() {
-				return t, route.Names, nil
-			}
-			others = append(others, route.Transport)
-		}
-	}
-	return nil, nil, invalid(fmt.Sprintf("no provider in common: the address has %v and this node %v", others, ours))
-}
-
-// greet returns the peer for an address, and starts to connect if there is none.
-func (n *Node) greet(ctx context.Context, theirs *wire.Address) (*Peer, error) {
-	t, names, err := n.chooseRoute(theirs)
-	if err != nil {
-		return nil, err
-	}
+// greet returns the peer for an address, and starts to connect to the endpoints with these names if there is none.
+func (n *Node) greet(ctx context.Context, theirs *wire.Address, t *transport, names []wire.Name) (*Peer, error) {
 	devices, err := n.openToward(t, names[0])
 	if err != nil {
 		return nil, err
 	}
 	defer n.unpin(devices)
 	pairs := pairDevices(devices, names)
-	spec := peerSpec{name: nodeName(theirs.Incarnation), id: newConnID(), transport: t, calls: true}
+	spec := peerSpec{name: nodeName(theirs.Incarnation), id: newConnID(), transport: t, calls: true, byAddress: true}
 	spec.link(devices, pairs)
 	if err := n.refuseStale(ctx, devices, names); err != nil {
 		return nil, err
 	}
 
 	n.mu.Lock()
-	if p := n.added[theirs.Incarnation]; p != nil {
+	if p := n.added[n.addedKey(theirs.Incarnation, true)]; p != nil {
 		n.mu.Unlock()
 		return p, nil
 	}
@@ -104,16 +44,19 @@ func (n *Node) greet(ctx context.Context, theirs *wire.Address) (*Peer, error) {
 		n.mu.Unlock()
 		return nil, err
 	}
-	p.terms.Incarnation, n.added[theirs.Incarnation] = theirs.Incarnation, p
-	party := n.party(p.id, devices)
-	party.Attempt = uint64(p.source)
-	greeting := wire.Encode(&wire.Greeting{Version: wire.Version, Secret: theirs.Secret, Party: *party, Pairs: pairs})
+	p.enrol(theirs.Incarnation)
+	g := wire.Greeting{Version: wire.Version, Party: *n.party(p.id, devices), Pairs: pairs}
+	if g.Party.Attempt = p.attempt(); theirs.Features.Has(wire.Proofs) {
+		p.secret, g.Proof = theirs.Secret, theirs.Secret.Prove(wire.Greet, &g.Party, 0)
+	} else {
+		g.Secret = theirs.Secret
+	}
 	n.mu.Unlock()
 
 	p.openLinks(names, pairs, false)
 	n.mu.Lock()
 	defer n.unlock()
-	p.greeting = greeting
+	p.greeting = wire.Encode(&g)
 	p.greet()
 	return p, nil
 }
@@ -135,7 +78,7 @@ func (n *Node) receiveGreeting(d *device, body []byte) {
 		return
 	}
 	g, err := wire.ParseGreeting(body)
-	if err != nil || !g.Secret.Equal(n.greeting) {
+	if err != nil || !g.Knows(n.greeting) {
 		n.stats.Dropped++
 		return
 	}
@@ -175,16 +118,19 @@ func (n *Node) answerGreeting(d *device, g *wire.Greeting) error {
 	if fresh {
 		p.openLinks(g.Party.Names, g.Pairs, false)
 	}
-	party := n.party(p.id, devices)
-	party.Names, party.Attempt = nil, uint64(p.source)
+	welcome := wire.Acceptance{Party: *n.party(p.id, devices)}
+	welcome.Names, welcome.Attempt = nil, p.attempt()
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if g.Proof != nil {
+		welcome.Proof = n.greeting.Prove(wire.Welcome, &welcome.Party, g.Party.Conn)
+	}
 	// Until every link is open, an answer could invite RMA that EFA would refuse.
 	if p.welcomes = p.welcomes || fresh; p.welcomes {
 		for _, l := range p.links {
 			if l.device == d && l.packets == 0 {
-				l.sendLoose(&wire.Header{Kind: wire.Welcome}, wire.Encode(party))
+				l.sendLoose(&wire.Header{Kind: wire.Welcome}, wire.Encode(&welcome))
 				l.schedule()
 			}
 		}
@@ -198,27 +144,19 @@ func (n *Node) greetedPeer(t *transport, g *wire.Greeting, devices []*device) (p
 	from := g.Party.Incarnation
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	switch old := n.added[from]; {
-	case old == nil:
-	case old.terms.Conn == g.Party.Conn:
+	if old := n.added[n.addedKey(from, false)]; old != nil && old.terms.Conn == g.Party.Conn {
 		return old, false, nil
-	case old.calls && old.terms.Conn == 0 && n.incarnation < from:
-		return nil, false, nil // the greetings crossed, and this node's wins
-	case old.calls && old.terms.Conn == 0:
-		old.end(errCrossed)
-	case g.Party.Attempt <= old.terms.Attempt:
-		return nil, false, nil
-	default:
-		old.gone = true
-		old.end(fmt.Errorf("%w: it dropped the connection and made a new one", ErrPeerLost))
 	}
-	spec := peerSpec{name: nodeName(from), id: newConnID(), transport: t}
+	if !n.makeWay(&g.Party) {
+		return nil, false, nil
+	}
+	spec := peerSpec{name: nodeName(from), id: newConnID(), transport: t, byAddress: true}
 	spec.link(devices, g.Pairs)
 	if p, err = n.newPeer(spec); err != nil {
 		return nil, false, err
 	}
 	p.agree(&g.Party)
-	n.added[from] = p
+	p.enrol(from)
 	return p, true, nil
 }
 
@@ -227,15 +165,15 @@ func (p *Peer) receiveWelcome(body []byte) error {
 	if p.greeting == nil {
 		return nil
 	}
-	party, err := wire.ParseParty(body)
+	welcome, err := wire.ParseAcceptance(body)
 	if err != nil {
 		return err
 	}
-	if party.Incarnation != p.terms.Incarnation {
+	if welcome.Incarnation != p.terms.Incarnation || p.secret != (wire.Secret{}) && !welcome.Knows(p.secret, p.id) {
 		return errors.New("another node answered")
 	}
 	p.greeting = nil
-	p.agree(&party)
+	p.agree(&welcome.Party)
 	p.hail()
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
+
+	"github.com/weft-fabric/weft/sdk/internal/memory"
 )
 
 // heapBuffer is pooled Go memory: for messages that nothing has matched yet,
@@ -30,6 +32,22 @@ func newHeapBuffer(size int) *heapBuffer {
 	}
 	b.data = b.data[:size]
 	return b
+}
+
+// heapArena is the step by which Go grows its heap.
+const heapArena = 64 << 20
+
+// checkHeap fails if the process has no room for a large buffer, whose size a peer
+// chose. Go would end the process.
+func checkHeap(size int) error {
+	if size < heapArena/4 {
+		return nil
+	}
+	room, err := memory.Map(1<<heapClass(size) + heapArena)
+	if err == nil {
+		room.Close()
+	}
+	return err
 }
 
 func copyToHeap(data []byte) *heapBuffer {

@@ -3,6 +3,7 @@ package sdk
 import (
 	"errors"
 
+	"github.com/weft-fabric/weft/sdk/internal/credit"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/matching"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
@@ -41,6 +42,13 @@ func (p *Peer) newInbound(tag uint64, size int) *inbound {
 	return m
 }
 
+func (m *inbound) load() credit.Load {
+	if m.large {
+		return m.peer.largeLoad(m.size)
+	}
+	return credit.Load{Held: m.size}
+}
+
 func (p *Peer) receiveMessage(f *wire.Frame) error {
 	payload := f.Body
 	if p.partial != nil || f.Flags&wire.More != 0 {
@@ -58,11 +66,11 @@ func (p *Peer) receiveMessage(f *wire.Frame) error {
 		payload, p.partial = whole.data, nil
 		defer whole.recycle()
 	}
-	if err := p.inbox.Arrive(len(payload), f.Flags&wire.Passed != 0); err != nil {
+	if err := p.inbox.Arrive(credit.Load{Held: len(payload)}, f.Flags&wire.Passed != 0); err != nil {
 		return err
 	}
 	if p.aborted { // a large message before it may have been dropped
-		p.free(len(payload))
+		p.free(credit.Load{Held: len(payload)})
 		return nil
 	}
 	if r := p.node.posted.Find(p.source, matching.Tag(f.Word)); r != nil {
@@ -89,7 +97,7 @@ func (p *Peer) receiveAnnouncement(f *wire.Frame) error {
 	if len(a.Grants) != len(p.links) || p.announced[a.ID] != nil {
 		return errors.New("it announced a message twice, or with the wrong number of keys")
 	}
-	if err := p.inbox.Arrive(a.Size, f.Flags&wire.Passed != 0); err != nil {
+	if err := p.inbox.Arrive(p.largeLoad(a.Size), f.Flags&wire.Passed != 0); err != nil {
 		return err
 	}
 	if p.announced == nil {
@@ -123,7 +131,7 @@ func (m *inbound) hold() {
 	if n.closing {
 		defer m.drop()
 	}
-	if p.inbox.Hold(m.size) {
+	if p.inbox.Hold(m.load()) {
 		n.asking[p] = struct{}{}
 		for pattern := range n.posted.Patterns() {
 			if pattern.Matches(p.source, pattern.Tag) {
@@ -137,7 +145,8 @@ func (m *inbound) unhold() {
 	p := m.peer
 	p.node.held.Remove(&m.entry)
 	m.place.Unlink()
-	if stop, retract := p.inbox.Unhold(m.size); stop {
+	p.unheld(m)
+	if stop, retract := p.inbox.Unhold(m.load()); stop {
 		delete(p.node.asking, p)
 		if retract {
 			p.frame(wire.UnwantAll, 0, 0, nil)
@@ -221,18 +230,25 @@ func (o *op) match(from *Peer, tag Tag, size int) {
 func (o *op) takeSmall(from *Peer, tag Tag, payload []byte) {
 	o.match(from, tag, len(payload))
 	copy(o.got.Data, payload)
-	from.free(len(payload))
+	from.free(credit.Load{Held: len(payload)})
 	o.received()
 }
 
-func (p *Peer) free(size int) {
-	if p.inbox.Free(size) {
+func (p *Peer) free(load credit.Load) {
+	if p.inbox.Free(load) {
 		p.signal(0)
 	}
 }
 
 // pull starts to read a large message.
 func (o *op) pull(m *inbound) {
+	if o.pooled && m.size <= o.node.options.maxPooled {
+		if err := checkHeap(m.size); err != nil {
+			o.end(err)
+			m.offer()
+			return
+		}
+	}
 	o.match(m.peer, Tag(m.entry.Tag), m.size)
 	if o.peer == nil {
 		o.owner.Unlink()
@@ -302,7 +318,7 @@ func (m *inbound) release() {
 	if p := m.peer; m.finished && m.pulls == 0 {
 		delete(p.announced, m.announcement.ID)
 		p.frame(wire.Release, m.outcome, uint64(m.announcement.ID), nil)
-		p.free(m.size)
+		p.free(m.load())
 		m.recycle()
 	}
 }
@@ -348,7 +364,7 @@ func (m *inbound) drop() {
 		m.finished = true
 		m.release()
 	} else {
-		m.peer.free(m.size)
+		m.peer.free(m.load())
 		m.recycle()
 	}
 }

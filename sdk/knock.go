@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// A peer that was added by address has no control connection to tell of its death.
-// On tcp its ports do: once each refuses a connection, its endpoints are closed.
+// A peer may have no control connection to tell of its death, or one whose route broke.
+// On tcp its ports do, with its connections: a firewall may refuse new ones and pass the old.
 
 const (
 	knockTimeout = time.Second
@@ -22,7 +22,7 @@ const (
 
 // hasPorts needs Node.mu.
 func (p *Peer) hasPorts() bool {
-	return !slices.ContainsFunc(p.links, func(l *link) bool { return !l.port.IsValid() })
+	return !p.watched && !p.isForeign && !slices.ContainsFunc(p.links, func(l *link) bool { return !l.port.IsValid() })
 }
 
 // knock tries the peer's ports after a pause, and then again for as long as
@@ -34,15 +34,20 @@ func (p *Peer) knock(pause time.Duration) {
 	}
 	p.knocking = true
 	time.AfterFunc(pause, func() {
-		gone := !n.isClosing() && !slices.ContainsFunc(p.links, func(l *link) bool { return !l.refuses() })
+		refused := !n.isClosing() && !slices.ContainsFunc(p.links, func(l *link) bool { return !l.refuses() })
+		gone := refused && !slices.ContainsFunc(p.links, func(l *link) bool { return !l.disconnected() })
 		n.mu.Lock()
 		defer n.unlockLater()
 		p.knocking = false
+		// Another node on its host can keep its connections from being told apart.
+		broken := !slices.ContainsFunc(p.links, func(l *link) bool { return l.faults == 0 && l.stalledSince == 0 })
+		if gone || refused && broken {
+			// Its goodbye may still wait to be read.
+			p.lose(fmt.Errorf("no connection to it stands, and its port takes no new one: %w", syscall.ECONNREFUSED), byeGrace)
+		}
 		if _, awaited := n.quarantine.awaited[p]; gone {
 			p.gone = true
 			n.quarantine.dismiss(p)
-			// Its goodbye may still wait to be read.
-			p.lose(fmt.Errorf("its process died or closed its node: %w", syscall.ECONNREFUSED), byeGrace)
 		} else if awaited {
 			p.knock(min(max(2*pause, minKnockPause), maxKnockPause))
 		}
@@ -53,7 +58,8 @@ func (p *Peer) knock(pause time.Duration) {
 // connection that says nothing for a stranger's, and drops it.
 func (l *link) refuses() bool {
 	dialer := net.Dialer{Timeout: knockTimeout, LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(l.device.info.Addr, 0))}
-	conn, err := dialer.Dial("tcp", l.port.String())
+	port := netip.AddrPortFrom(l.port.Addr().WithZone(l.device.info.Addr.Zone()), l.port.Port())
+	conn, err := dialer.Dial("tcp", port.String())
 	if err == nil {
 		_ = conn.Close()
 	}

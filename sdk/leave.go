@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"slices"
 	"time"
 
@@ -14,8 +12,10 @@ import (
 )
 
 const (
-	// linger is how long closing waits for what is already on its way.
-	linger = 250 * time.Millisecond
+	// linger is how long Close waits for the messages that Send has accepted.
+	linger = time.Second
+	// settleLimit is how long closing waits for anything else that is on its way.
+	settleLimit = 250 * time.Millisecond
 	// recallLimit is how long it waits for a peer to hand back its keys.
 	recallLimit = 2 * time.Second
 	// byeGrace is how long a peer whose links broke has to say why: its goodbye
@@ -23,38 +23,54 @@ const (
 	byeGrace = 250 * time.Millisecond
 )
 
-var errCutShort = fmt.Errorf("messages were unacknowledged when it was %w", ErrClosed)
-
-// Shutdown refuses new operations on the peer, waits for those under way and
-// for every message to be acknowledged, and then closes it. nil means that the
-// peer's node has all that was sent. The peer is closed even if ctx ends first.
+// Shutdown refuses new operations on the peer, and waits for those under way, for
+// every message to be acknowledged, and for the peer's own reads and writes that are
+// under way. Then it closes the peer. nil means that the peer's node has all that was
+// sent, and otherwise the error is [ErrUndelivered] or that of ctx. The peer is closed
+// even if ctx ends first.
 func (p *Peer) Shutdown(ctx context.Context) error {
 	n := p.node
 	n.mu.Lock()
 	p.beginLeaving()
 	n.unlockLater()
-	err := n.waitUntil(ctx, p.drained)
+	err := n.drain(ctx, []*Peer{p})
 	n.mu.Lock()
-	if err = explainWait(err, p); err == nil && p.undelivered {
-		err = fmt.Errorf("messages are unacknowledged: %w", cmp.Or(p.err, ErrPeerLeft))
-	} else if err == nil && p.cutShort {
-		err = errCutShort
+	if err == nil && p.undelivered {
+		cause := cmp.Or(p.err, ErrPeerLeft)
+		if p.aborted {
+			cause = ErrClosed
+		}
+		err = fmt.Errorf("%w: %w", ErrUndelivered, cause)
 	}
 	n.mu.Unlock()
-	if err != nil {
-		err = opError("shutdown", p.name, err)
+	if p.close(0); err != nil {
+		return opError("shutdown", p.name, err)
 	}
-	return errors.Join(err, p.Close())
+	return nil
 }
 
-// Close ends the connection promptly. Operations under way fail with
-// [ErrClosed], messages not yet acknowledged may be lost, and those that arrived
-// and were not received are dropped. Close a lost peer too, to free those.
-// Close may be called more than once, and always returns nil.
+// Close ends the connection. Operations under way fail with [ErrClosed] at once, and
+// messages that arrived and were not received are dropped; close a lost peer too, to
+// free those. Messages that Send has accepted get up to a second to arrive. If any does
+// not, that is logged and counted: use [Peer.Shutdown] to be told. Close may be called
+// more than once, and always returns nil.
 func (p *Peer) Close() error {
+	p.close(linger)
+	return nil
+}
+
+func (p *Peer) close(linger time.Duration) {
 	n := p.node
 	n.mu.Lock()
+	if p.undelivered && !p.closed {
+		n.undelivered--
+	}
+	p.closed = true
 	p.abort()
+	n.unlockLater()
+	n.awaitEach(linger, []*Peer{p}, (*Peer).delivered)
+
+	n.mu.Lock()
 	recalling := p.recall()
 	n.unlockLater()
 	if recalling {
@@ -65,14 +81,40 @@ func (p *Peer) Close() error {
 	n.mu.Lock()
 	defer n.unlockLater()
 	p.dropHeld()
-	if p.undelivered {
-		p.undelivered = false
-		n.undelivered--
-	}
-	return nil
 }
 
-// All that follows needs Node.mu, except part, watchControl and sayBye.
+// drain waits until peers that are leaving have all that this node sent, and then until
+// they have finished with its windows. They may need those in order to receive.
+func (n *Node) drain(ctx context.Context, peers []*Peer) error {
+	left := slices.Clone(peers)
+	drained := func() bool {
+		left = slices.DeleteFunc(left, (*Peer).drained)
+		return len(left) == 0
+	}
+	err := n.waitUntil(ctx, drained)
+	if err == nil {
+		n.mu.Lock()
+		for _, p := range peers {
+			if p.terms.Features.Has(wire.Draining) {
+				p.recallWindows(wire.ShuttingDown)
+			}
+		}
+		left = slices.Clone(peers)
+		n.unlockLater()
+		err = n.waitUntil(ctx, drained)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return explainWait(err, left...)
+}
+
+// awaitEach waits, at most for limit, until done is true of every peer.
+func (n *Node) awaitEach(limit time.Duration, peers []*Peer, done func(*Peer) bool) {
+	left := slices.Clone(peers)
+	n.waitAtMost(limit, func() bool { left = slices.DeleteFunc(left, done); return len(left) == 0 })
+}
+
+// All that follows needs Node.mu, except part.
 
 // explainWait adds the likeliest reason to the error of a shutdown that ran out of time.
 func explainWait(err error, peers ...*Peer) error {
@@ -95,7 +137,6 @@ func (p *Peer) beginLeaving() {
 
 func (p *Peer) abort() {
 	p.beginLeaving()
-	p.cutShort = p.cutShort || p.err == nil && (p.hasMessages || p.holdsAcceptedParcel())
 	p.aborted = true
 	p.withdrawAll()
 	p.endOps(ErrClosed)
@@ -107,14 +148,24 @@ func (p *Peer) recall() bool {
 	if d := p.links[0].device; p.err != nil || !d.shared || d.traits.Hardware {
 		return false
 	}
-	for w := range p.attached {
-		w.recall(p, true)
-	}
+	p.recallWindows(wire.Leaving)
 	for id := range p.parcels {
 		p.frame(wire.Withdraw, wire.Dropped, uint64(id), nil)
 	}
 	return true
 }
+
+func (p *Peer) recallWindows(reason wire.Reason) {
+	p.recalled = true
+	for w := range p.attached {
+		w.recall(p, reason)
+	}
+}
+
+// delivered reports whether no message that Send has accepted is still to arrive.
+func (p *Peer) delivered() bool { return p.err != nil || !p.owesMessages() }
+
+func (p *Peer) owesMessages() bool { return p.hasMessages || p.holdsAcceptedParcel() }
 
 func (p *Peer) dropHeld() {
 	for _, m := range p.held.Values() {
@@ -152,11 +203,7 @@ func (p *Peer) moving() bool {
 
 // part gives aborted peers a moment to fall still, says goodbye and ends them.
 func (n *Node) part(peers []*Peer) {
-	waitFor := func(done func(*Peer) bool) {
-		left := slices.Clone(peers)
-		n.waitAtMost(linger, func() bool { left = slices.DeleteFunc(left, done); return len(left) == 0 })
-	}
-	waitFor((*Peer).still)
+	n.awaitEach(settleLimit, peers, (*Peer).still)
 
 	n.mu.Lock()
 	byes := make(map[*Peer]*wire.Header)
@@ -177,9 +224,9 @@ func (n *Node) part(peers []*Peer) {
 	}
 	n.unlockLater()
 	for p, h := range byes {
-		p.sayBye(h)
+		p.tell(*h)
 	}
-	waitFor(func(p *Peer) bool {
+	n.awaitEach(settleLimit, peers, func(p *Peer) bool {
 		return p.err != nil || p.control != nil || !slices.ContainsFunc(p.links, func(l *link) bool { return l.packets > 0 })
 	})
 
@@ -190,52 +237,13 @@ func (n *Node) part(peers []*Peer) {
 	}
 }
 
-func (p *Peer) sayBye(h *wire.Header) {
-	var b [wire.HeaderSize]byte
-	h.Put(b[:])
-	_ = p.control.SetWriteDeadline(time.Now().Add(linger))
-	_, _ = p.control.Write(b[:]) // if this fails, the peer learns from the close
-}
-
-// watchControl waits for the control connection to end, which the kernel sees
-// to when the other process dies. Heartbeats cover a peer that only falls silent.
-func (p *Peer) watchControl() {
-	var b [wire.HeaderSize]byte
-	var h wire.Header
-	_, err := io.ReadFull(p.control, b[:])
-	var timeout net.Error
-	// If the connection's own route is broken, the links may not be.
-	unknown := errors.As(err, &timeout) && timeout.Timeout() || errors.Is(err, net.ErrClosed)
-	if err == nil {
-		_, err = h.Parse(b[:])
-	}
-	p.node.mu.Lock()
-	defer p.node.unlockLater()
-	if p.watched = false; p.err != nil || unknown {
-		p.gone = p.gone || !unknown
-		p.node.quarantine.dismiss(p)
-		return
-	}
-	if err == nil && h.Kind == wire.Bye && h.Conn == p.id {
-		p.acknowledge(h.Ack)
-		p.receiveBye(&h)
-		return
-	}
-	p.gone = true
-	if p.aborted {
-		p.end(ErrClosed) // it hung up on this side's goodbye
-		return
-	}
-	if p.lossCause != nil && !p.established {
-		p.end(p.lossCause) // it hung up because this side could not open its link
-		return
-	}
-	p.end(fmt.Errorf("%w: its process died or dropped the connection", ErrPeerLost))
-}
-
 func (p *Peer) receiveBye(h *wire.Header) {
 	p.gone, p.quiesced = true, h.Flags&wire.Drained != 0
-	p.end(ErrPeerLeft)
+	if h.Flags&wire.Expelled != 0 {
+		p.end(errExpelled)
+	} else {
+		p.end(ErrPeerLeft)
+	}
 }
 
 // lose has the ticker end the peer, after a grace. Unlike end, it is safe
@@ -270,13 +278,16 @@ func (p *Peer) end(err error) {
 	if p.err != nil {
 		return
 	}
+	if p.inlet != nil && !p.calls && errors.Is(err, ErrPeerLost) {
+		p.establish() // its Dial may have returned, so it is owed an Accept
+	}
 	p.err = err
 	close(p.done)
 	delete(n.peers, p.id)
 	delete(n.asking, p)
 	p.stirred.Unlink()
-	if n.added[p.terms.Incarnation] == p {
-		delete(n.added, p.terms.Incarnation)
+	if key := n.addedKey(p.terms.Incarnation, p.calls); n.added[key] == p {
+		delete(n.added, key)
 	}
 	if p.isForeign {
 		delete(n.foreign, p.name)
@@ -284,13 +295,15 @@ func (p *Peer) end(err error) {
 	n.ending[p] = struct{}{}
 	if errors.Is(err, ErrPeerLost) && p.established {
 		n.stats.PeersLost++
-		if p.hasMessages || p.holdsAcceptedParcel() {
-			p.markUndelivered()
-		}
+	}
+	if p.owesMessages() {
+		p.markUndelivered()
 	}
 
 	p.withdrawAll()
 	p.endOps(err)
+	p.depart()
+	p.loseWriter()
 	for pkt, ok := p.unsent.Pop(); ok; pkt, ok = p.unsent.Pop() {
 		n.releasePacket(pkt)
 	}
@@ -302,11 +315,16 @@ func (p *Peer) end(err error) {
 	p.releaseIfRetired()
 }
 
-// markUndelivered notes, for Shutdown, that a message which Send accepted is lost.
+// markUndelivered notes that a message which Send accepted is lost.
 func (p *Peer) markUndelivered() {
-	if !p.undelivered {
-		p.undelivered = true
-		p.node.undelivered++
+	n := p.node
+	n.cutShort = n.cutShort || n.aborted && !p.closed
+	if p.undelivered {
+		return
+	}
+	p.undelivered = true
+	if n.stats.Undelivered++; !p.closed {
+		n.undelivered++
 	}
 }
 
@@ -321,14 +339,15 @@ func (p *Peer) releaseIfRetired() {
 	for w := range p.attached {
 		w.detach(p, h)
 	}
-	freeParcels, awaited := p.takeParcels(h), n.quarantine.await(p)
-	go func(err error, established bool) {
-		if half, ok := p.control.(interface{ CloseWrite() error }); ok && awaited {
-			_ = half.CloseWrite() // if it resumes, it will hang up in turn
-		} else if p.control != nil {
-			_ = p.control.Close()
+	freeParcels, awaited, farewell := p.takeParcels(h), n.quarantine.await(p), p.expulsion()
+	go func(err error, established, undelivered bool) {
+		if p.control != nil {
+			p.hangUp(farewell, awaited)
 		}
 		freeParcels()
+		if undelivered {
+			n.log.Warn("messages may not have arrived", "peer", p, "reason", err)
+		}
 		if established && errors.Is(err, ErrPeerLost) && !errors.Is(err, ErrPeerLeft) {
 			n.log.Warn("peer lost", "peer", p, "reason", err)
 		} else if established {
@@ -337,5 +356,5 @@ func (p *Peer) releaseIfRetired() {
 		n.mu.Lock()
 		delete(n.ending, p)
 		n.unlockLater()
-	}(p.err, p.established)
+	}(p.err, p.established, p.undelivered)
 }

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
+	"github.com/weft-fabric/weft/sdk/internal/flow"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sdk/internal/worker"
@@ -31,9 +33,10 @@ type link struct {
 
 	// Set under the progress lock too.
 	route    worker.Route
-	endpoint *worker.Endpoint // if it has its own
-	address  *worker.Address  // otherwise
-	port     netip.AddrPort   // of that address, if a TCP connection to it shows that it lives
+	endpoint *worker.Endpoint  // if it has its own
+	address  *worker.Address   // otherwise
+	port     netip.AddrPort    // of that address, on tcp
+	socket   descriptor.Socket // the provider's, if it is known
 	receives []*post
 
 	heard   bool // a packet has arrived on it, so it may carry work
@@ -48,7 +51,8 @@ type link struct {
 	waiting, flying list.List[*post]
 	packets         int // posts of each kind, waiting or flying
 	pieces          int
-	bytes           int // of those pieces
+	bytes           int         // of those pieces
+	flow            flow.Window // if it is paced
 
 	signalling bool // a Signal is due, with these flags
 	flags      wire.Flags
@@ -59,7 +63,10 @@ type link struct {
 	resetting bool // the provider must be polled once more after retryAt
 
 	stalledSince, retryAt     time.Duration // by now
-	heardAt, sentAt, landedAt time.Duration // by Node.clock
+	heardAt, sentAt, landedAt time.Duration // by Node.clock, as are the next two
+	askedAt                   time.Duration // for a sign of life
+	movedAt                   time.Duration // when moved last grew by more than heartbeats
+	moved                     uint64        // bytes on its socket
 }
 
 // schedule has the device's next step look at the link.
@@ -105,7 +112,9 @@ func (l *link) fault(err error) {
 		l.peer.resend()
 		l.peer.knock(0)
 		l.signal(wire.AckNow)
-	case l.device.traits.Hardware:
+	case !l.device.traits.Hardware:
+		l.faults++
+	default:
 		// A device does not reset and recover, so there is no need to wait for silence.
 		if l.faults++; l.faults < maxLinkFaults {
 			l.signal(wire.AckNow)

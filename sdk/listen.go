@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/handshake"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 )
@@ -19,6 +21,8 @@ const (
 	maxHandshakes = 1024
 	// maxBacklogPeers bounds the peers that wait for Accept.
 	maxBacklogPeers = 4096
+	// acceptPause follows a connection that could not be accepted.
+	acceptPause = 100 * time.Millisecond
 )
 
 var errDisplaced = fmt.Errorf("more than %d handshakes are under way", maxHandshakes)
@@ -46,18 +50,29 @@ func (n *Node) Listen(address string, options ...ConnOption) (*Listener, error) 
 	if err != nil {
 		return nil, opError("listen", address, err)
 	}
-	socket, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", address)
+	l, err := n.listen(address, o)
 	if err != nil {
 		return nil, opError("listen", address, err)
 	}
-	l := &Listener{node: n, socket: socket, options: o, backlog: make(chan *Peer, maxBacklogPeers)}
+	return l, nil
+}
+
+func (n *Node) listen(address string, o connOptions) (*Listener, error) {
+	socket, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, descriptor.Explain(err)
+	}
+	l := &Listener{node: n, socket: socket, options: o}
+	if !o.byAddress { // nobody accepts those
+		l.backlog = make(chan *Peer, maxBacklogPeers)
+	}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.closing {
 		l.cancel(ErrClosed)
-		return nil, opError("listen", address, errors.Join(ErrClosed, socket.Close()))
+		return nil, errors.Join(ErrClosed, socket.Close())
 	}
 	n.listeners[l] = struct{}{}
 	l.running.Go(l.run)
@@ -68,7 +83,8 @@ func (n *Node) Listen(address string, options ...ConnOption) (*Listener, error) 
 func (l *Listener) Addr() net.Addr { return l.socket.Addr() }
 
 // Accept waits for the next peer. Up to 4096 wait to be accepted, and further
-// ones are refused, so call it even if [Node.Recv] takes all the messages.
+// ones are refused, so call it even if [Node.Recv] takes all the messages. A peer
+// whose Dial succeeded is accepted even if it has ended since.
 func (l *Listener) Accept(ctx context.Context) (*Peer, error) {
 	var err error
 	select {
@@ -117,17 +133,71 @@ func (l *Listener) run() {
 	for l.ctx.Err() == nil {
 		conn, err := l.socket.Accept()
 		if err == nil {
+			l.node.reserve.Fill()
 			l.start(conn)
 			continue
 		}
-		// Most likely there are no descriptors left, which may pass.
+		if descriptor.Exhausted(err) {
+			l.turnAway(descriptor.Explain(err))
+		} else if l.ctx.Err() == nil {
+			l.node.log.Warn("cannot accept a connection", "reason", err)
+		}
 		select {
 		case <-l.ctx.Done():
-		case <-time.After(100 * time.Millisecond):
-			l.node.log.Warn("cannot accept a connection", "reason", err)
-			l.displace(0)
+		case <-time.After(acceptPause):
 		}
 	}
+}
+
+// turnAway spends the node's last descriptor on telling those who wait why they are not
+// let in. A handshake that has stalled gives up its own.
+func (l *Listener) turnAway(why error) {
+	n := l.node
+	for l.ctx.Err() == nil && l.pending() && descriptor.Need(1) != nil {
+		n.warnExhausted(why)
+		l.displace(0)
+		n.reserve.Spend()
+		conn, err := l.socket.Accept()
+		if err == nil {
+			conn = l.secure(conn)
+			_ = conn.SetDeadline(time.Now().Add(settleLimit))
+			h := handshake.NewListener(conn, l.secret(conn))
+			if _, err := h.Hear(wireTransports(l.transports())); err == nil {
+				_ = h.Refuse(why)
+			}
+			_ = conn.Close()
+		}
+		if n.reserve.Fill(); err != nil {
+			return
+		}
+	}
+}
+
+// pending reports whether a connection waits. With no descriptor left, accepting fails either way.
+func (l *Listener) pending() (waits bool) {
+	descriptor.Of(l.socket.(syscall.Conn), func(fd descriptor.FD) { waits = descriptor.SocketAt(fd).Pending() })
+	return waits
+}
+
+func (l *Listener) secure(conn net.Conn) net.Conn {
+	if l.options.tls == nil {
+		return conn
+	}
+	return tls.Server(conn, l.options.tls)
+}
+
+func (l *Listener) secret(conn net.Conn) []byte {
+	if !l.options.byAddress {
+		return l.options.secret
+	}
+	return contactSecret(l.node.greeting, conn.LocalAddr()) // it was set before the listener was made
+}
+
+func (l *Listener) transports() []*transport {
+	if l.options.byAddress {
+		return l.node.ipTransports()
+	}
+	return l.node.transports
 }
 
 // displace ends the oldest handshake if there are more than keep.
@@ -147,9 +217,7 @@ func (l *Listener) start(conn net.Conn) {
 	l.handshakes.PushBack(entry)
 	l.mu.Unlock()
 	l.displace(maxHandshakes)
-	if l.options.tls != nil {
-		conn = tls.Server(conn, l.options.tls)
-	}
+	conn = l.secure(conn)
 
 	l.running.Go(func() {
 		defer cancel(nil)
@@ -158,6 +226,9 @@ func (l *Listener) start(conn net.Conn) {
 		l.mu.Lock()
 		entry.Unlink()
 		l.mu.Unlock()
+		if l.options.byAddress && (err == nil || crossed(err)) {
+			return
+		}
 		if err == nil {
 			err = p.awaitLinks(l.ctx)
 		}
@@ -187,29 +258,40 @@ func (l *Listener) reserve(places int) bool {
 
 func (l *Listener) answer(conn net.Conn, reserved *bool) (*Peer, error) {
 	n := l.node
-	h := handshake.NewListener(conn, l.options.secret)
-	chosen, err := h.Hear(n.wireTransports())
+	h, transports := handshake.NewListener(conn, l.secret(conn)), l.transports()
+	chosen, err := h.Hear(wireTransports(transports))
 	if err != nil {
 		return nil, err
 	}
-	if *reserved = l.reserve(1); !*reserved {
-		return nil, h.Refuse(fmt.Errorf("%d peers are waiting to be accepted", maxBacklogPeers))
+	if err := descriptor.Need(1); err != nil { // for its link
+		n.warnExhausted(err)
+		return nil, h.Refuse(err)
 	}
-	t := n.transports[chosen]
+	if !l.options.byAddress {
+		if *reserved = l.reserve(1); !*reserved {
+			return nil, h.Refuse(fmt.Errorf("%d peers are waiting to be accepted", maxBacklogPeers))
+		}
+	}
+	t := transports[chosen]
 	devices, err := n.openTransport(t, localIP(conn))
 	if err != nil {
 		return nil, h.Refuse(err)
 	}
 	defer n.unpin(devices)
 	spec := peerSpec{name: conn.RemoteAddr().String(), id: newConnID(), transport: t, control: conn, private: l.options.private}
-	theirs, pairs, err := h.Offer(t.wire(), n.party(spec.id, devices))
+	party := n.party(spec.id, devices)
+	party.Via = localIP(conn).WithZone("")
+	theirs, pairs, err := h.Offer(t.wire(), party)
 	if err != nil {
 		return nil, err
+	}
+	if spec.byAddress = l.options.byAddress; spec.byAddress {
+		spec.name = nodeName(theirs.Incarnation)
 	}
 	p, err := n.agreedPeer(spec, theirs, devices, pairs)
 	if err != nil {
 		return nil, h.Refuse(err)
 	}
 	p.openLinks(theirs.Names, pairs, false)
-	return p, h.Ready()
+	return p, h.Ready(p.attempt())
 }

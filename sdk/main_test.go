@@ -72,9 +72,9 @@ func (f fabric) dialled() config.Endpoint {
 	return config.EndpointRDM
 }
 
-func (f fabric) hasAddresses() bool { return f.endpoint != config.EndpointMsg }
-
-func (f fabric) takesForeignPeers() bool { return f.hasAddresses() && f.provider != config.SHM }
+func (f fabric) takesForeignPeers() bool {
+	return f.endpoint != config.EndpointMsg && f.provider != config.SHM
+}
 
 // another returns a provider that every host has, and that is not f's.
 func (f fabric) another() config.Provider {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk/internal/checksum"
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/matching"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
@@ -28,6 +29,13 @@ type Node struct {
 	transports  []*transport // in order of preference
 	memory      memory.Registry
 	crc         *checksum.Pool[*piece]
+	limits      limits
+	reserve     descriptor.Reserve
+	warnedAt    atomic.Int64 // by now, of running out of descriptors
+
+	// publishing serializes opening the ports for peers by address. It is taken before mu.
+	publishing   sync.Mutex
+	contactPorts map[string]uint16 // by what was listened on
 
 	// setup serializes opening and closing devices. It is taken before a
 	// device's progress lock.
@@ -36,7 +44,8 @@ type Node struct {
 	opened  atomic.Uint64       // a deviceSet
 	dirty   atomic.Uint64       // the devices with work to post; changed under mu
 
-	stop      chan struct{} // closed to end the ticker
+	life      context.Context // ends once every peer has
+	endLife   context.CancelFunc
 	ticking   sync.WaitGroup
 	closeOnce sync.Once
 	closeErr  error
@@ -55,16 +64,17 @@ type Node struct {
 	dueAt   time.Duration    // or for anything else
 	trimAt  time.Duration
 
-	peers     map[wire.ConnID]*Peer
-	added     map[wire.Incarnation]*Peer
-	foreign   map[string]*Peer
-	ending    map[*Peer]struct{} // ended, and not yet released
-	serial    uint64             // counts peers, windows, operations and large messages
-	greeting  wire.Secret        // zero until Address is called
-	greeters  int                // greetings being answered
-	listeners map[*Listener]struct{}
-	queues    map[*Queue]struct{}
-	windows   map[wire.WindowID]*Window
+	peers      map[wire.ConnID]*Peer
+	added      map[addedKey]*Peer
+	contacting map[wire.Incarnation]*contacting
+	foreign    map[string]*Peer
+	ending     map[*Peer]struct{} // ended, and not yet released
+	serial     uint64             // counts peers, windows, operations and large messages
+	greeting   wire.Secret        // zero until Address is called
+	greeters   int                // greetings being answered
+	listeners  map[*Listener]struct{}
+	queues     map[*Queue]struct{}
+	windows    map[wire.WindowID]*Window
 
 	posted   matching.Posted[*op]
 	held     matching.Held[*inbound]
@@ -74,10 +84,14 @@ type Node struct {
 	stale    list.List[*op]     // ended, with pieces that the fabric still has
 	gated    list.List[*op]     // waiting for stale operations
 
+	departed   list.List[*Peer] // ended, with messages held
+	leftBehind int              // the memory of those
+
 	atomics     atomicHome
 	quarantine  quarantine
-	cutShort    bool // Close dropped messages that were unacknowledged
-	undelivered int  // lost peers that had not acknowledged every message
+	aborted     bool // Close has begun
+	cutShort    bool // a message that Send had accepted has been lost since
+	undelivered int  // peers that lost such a message, and that the application has not closed
 	stats       Stats
 
 	packets, staging, scraps *memory.Pool
@@ -110,21 +124,25 @@ func Open(ctx context.Context, cfg config.Config, options ...Option) (*Node, err
 
 func newNode(cfg config.Config, o nodeOptions) *Node {
 	n := &Node{
-		cfg:         cfg,
-		options:     o,
-		log:         o.logger,
-		incarnation: wire.Incarnation(wire.Random()),
-		stop:        make(chan struct{}),
-		ticker:      newTicker(time.Duration(cfg.PeerTimeout)),
-		peers:       make(map[wire.ConnID]*Peer),
-		added:       make(map[wire.Incarnation]*Peer),
-		foreign:     make(map[string]*Peer),
-		ending:      make(map[*Peer]struct{}),
-		listeners:   make(map[*Listener]struct{}),
-		queues:      make(map[*Queue]struct{}),
-		windows:     make(map[wire.WindowID]*Window),
-		asking:      make(map[*Peer]struct{}),
+		cfg:          cfg,
+		options:      o,
+		log:          o.logger,
+		incarnation:  wire.Incarnation(wire.Random()),
+		limits:       newLimits(time.Duration(cfg.PeerTimeout)),
+		contactPorts: make(map[string]uint16),
+		ticker:       newTicker(time.Duration(cfg.PeerTimeout)),
+		peers:        make(map[wire.ConnID]*Peer),
+		added:        make(map[addedKey]*Peer),
+		contacting:   make(map[wire.Incarnation]*contacting),
+		foreign:      make(map[string]*Peer),
+		ending:       make(map[*Peer]struct{}),
+		listeners:    make(map[*Listener]struct{}),
+		queues:       make(map[*Queue]struct{}),
+		windows:      make(map[wire.WindowID]*Window),
+		asking:       make(map[*Peer]struct{}),
 	}
+	n.life, n.endLife = context.WithCancel(context.Background())
+	n.reserve.Fill()
 	if n.log == nil {
 		n.log = slog.New(slog.DiscardHandler)
 	}

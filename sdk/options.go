@@ -44,6 +44,7 @@ func WithLogger(logger *slog.Logger) Option {
 // WithCredit bounds what the node holds for each peer in messages that no
 // receive has matched; beyond that, the peer's Send waits, unless a waiting
 // receive matches its message. The default is 8192 messages and 8 MiB.
+// A large message counts as one message and no bytes, since those stay with its sender.
 // The ranges are 1 to 1,048,576 messages and 256 KiB to 1 GiB.
 func WithCredit(messages, bytes int) Option {
 	return func(o *nodeOptions) {
@@ -83,10 +84,11 @@ func WithObserver(observe func(Observation)) Option {
 type ConnOption func(*connOptions)
 
 type connOptions struct {
-	tls     *tls.Config
-	secret  []byte
-	private bool
-	err     error
+	tls       *tls.Config
+	secret    []byte
+	private   bool
+	byAddress bool
+	err       error
 }
 
 func newConnOptions(options []ConnOption) (connOptions, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/credit"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sdk/internal/worker"
@@ -27,6 +28,7 @@ type parcel struct {
 	staged   *memory.Mapping
 	id       wire.MessageID // zero until it is announced
 	op       *op            // the SendSpan that it holds
+	load     credit.Load
 	idleAt   time.Duration
 }
 
@@ -130,16 +132,18 @@ func (p *Peer) receiveRelease(id wire.MessageID, received bool) error {
 	o := pl.op
 	var err error
 	if !received {
-		if err = ErrPeerLeft; o == nil && !p.aborted {
+		if err = ErrPeerLeft; o == nil {
 			p.markUndelivered()
 		}
 	}
+	p.outbox.Release(pl.load)
 	pl.recycle()
 	if o != nil {
 		o.parcel = nil
 		o.end(err)
 		o.letGo()
 	}
+	p.unblock()
 	return nil
 }
 

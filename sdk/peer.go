@@ -24,9 +24,10 @@ type Peer struct {
 	transport *transport
 	links     []*link
 	devices   deviceSet
-	control   net.Conn // of a dialled or accepted peer
-	calls     bool     // this side opened the connection
-	isForeign bool     // it is not Weft, and is never sent a packet
+	control   net.Conn // of its handshake, if it had one
+	byAddress bool
+	calls     bool // this side opened the connection
+	isForeign bool // it is not Weft, and is never sent a packet
 	ready     chan struct{}
 	done      chan struct{}
 
@@ -37,12 +38,14 @@ type Peer struct {
 	stirred    list.Link[*Peer] // on Node.stirred
 	led        bool             // it has a crowd, and sets the beat
 	born       time.Duration
-	greeting   []byte // to repeat until it is welcomed
-	welcomes   bool   // its greeting may be answered
+	greeting   []byte      // to repeat until it is welcomed
+	secret     wire.Secret // that the welcome must prove, unless it is zero
+	welcomes   bool        // its greeting may be answered
 
 	hailing     bool // it repeats its first signal on each link until that is heard
 	established bool
 	leaving     bool          // it takes no new operations
+	recalled    bool          // and no new Attach: it has been asked to give up its windows
 	aborted     bool          // nor does it finish those under way
 	lossCause   error         // it will end with this
 	lossAt      time.Duration // by then
@@ -53,14 +56,16 @@ type Peer struct {
 	awaited     bool          // quarantined pages wait for it to be gone
 	quiesced    bool          // it said goodbye with no RMA in flight
 	released    bool
-	undelivered bool
-	cutShort    bool // it was aborted with messages unacknowledged
+	closed      bool // by the application
+	undelivered bool // a message that Send had accepted is lost
 
+	vitals
 	stream
 	outbox    credit.Outbox[*op]
 	inbox     credit.Inbox
 	partial   *heapBuffer // the parts so far of a message
 	held      list.List[*inbound]
+	departure list.Link[*Peer] // on Node.departed
 	announced map[wire.MessageID]*inbound
 	parcels   map[wire.MessageID]*parcel
 	spares    []*parcel
@@ -90,6 +95,7 @@ type peerSpec struct {
 	control   net.Conn
 	calls     bool
 	private   bool
+	byAddress bool
 	foreign   bool
 }
 
@@ -101,14 +107,14 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 	n.serial++
 	p := &Peer{
 		node: n, name: spec.name, id: spec.id, source: matching.Source(n.serial), transport: spec.transport,
-		control: spec.control, calls: spec.calls, isForeign: spec.foreign, born: n.clock(),
+		control: spec.control, calls: spec.calls, isForeign: spec.foreign, byAddress: spec.byAddress, born: n.clock(),
 		ready: make(chan struct{}), done: make(chan struct{}),
 		packetSize: wire.MaxPacket, pieceSize: maxPiece,
 	}
 	if spec.private {
 		p.source |= matching.Private
 	}
-	p.inbox.Limit, p.stirred.Value = n.options.credit, p
+	p.inbox.Limit, p.stirred.Value, p.departure.Value, p.heardAt = n.options.credit, p, p, n.clock()
 	p.stir()
 	for i, d := range spec.devices {
 		l := &link{peer: p, device: d, index: i, heardAt: n.clock(), sentAt: n.clock(), landedAt: n.clock()}
@@ -129,7 +135,7 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 // party returns this node's terms for a connection over devices.
 func (n *Node) party(id wire.ConnID, devices []*device) *wire.Party {
 	party := &wire.Party{
-		Incarnation: n.incarnation, Conn: id, Credit: n.options.credit, Timeout: n.peerTimeout(),
+		Incarnation: n.incarnation, Conn: id, Credit: n.options.credit, Timeout: n.peerTimeout(), Features: wire.Supported,
 		Packet: wire.MaxPacket, Window: devices[0].traits.Window, Transfer: maxPiece,
 	}
 	for _, d := range devices {
@@ -145,6 +151,7 @@ func (p *Peer) agree(terms *wire.Party) {
 	p.terms.Names = nil
 	p.packetSize, p.pieceSize = min(p.packetSize, terms.Packet), min(p.pieceSize, terms.Transfer)
 	p.sender.Window, p.outbox.Limit = terms.Window, terms.Credit
+	p.node.period = min(p.node.period, periodFor(terms.Timeout))
 }
 
 // linkHeard follows the first packet on a link, and a link's failure.
@@ -164,11 +171,19 @@ func (p *Peer) linkHeard() {
 }
 
 func (p *Peer) establish() {
-	if !p.established {
-		p.established = true
-		close(p.ready)
-		p.node.quarantine.supersede(p)
+	if p.established {
+		return
 	}
+	p.established = true
+	p.node.quarantine.supersede(p)
+	if !p.links[0].device.hasSockets() || p.isForeign {
+		close(p.ready)
+		return
+	}
+	go func() {
+		p.findSockets()
+		close(p.ready)
+	}()
 }
 
 // awaitLinks waits until the peer can be used. If ctx ends first, so does the peer.
@@ -207,7 +222,7 @@ func (p *Peer) Endpoint() config.Endpoint { return p.transport.Endpoint }
 // LocalAddr returns this side's address on the handshake's TCP connection, or
 // nil for a peer that was added by address.
 func (p *Peer) LocalAddr() net.Addr {
-	if p.control == nil {
+	if p.control == nil || p.byAddress {
 		return nil
 	}
 	return p.control.LocalAddr()
@@ -216,7 +231,7 @@ func (p *Peer) LocalAddr() net.Addr {
 // RemoteAddr returns the other side's address on the handshake's TCP
 // connection, or nil for a peer that was added by address.
 func (p *Peer) RemoteAddr() net.Addr {
-	if p.control == nil {
+	if p.control == nil || p.byAddress {
 		return nil
 	}
 	return p.control.RemoteAddr()

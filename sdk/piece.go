@@ -44,6 +44,7 @@ type pieceState struct {
 	moving   bool // the fabric is not done with it
 	summing  bool // nor is the CRC pool
 	orphan   bool
+	timed    bool // for its link's flow
 	attempts int
 }
 
@@ -86,6 +87,9 @@ func (pc *piece) send(l *link) {
 	if l.pieces == 0 {
 		l.landedAt = d.node.clock()
 		l.peer.stir()
+	}
+	if pc.timed = d.traits.Paced && l.flow.Post(pc.kind == pieceRead, l.pieces == 0); pc.timed {
+		l.flow.Start(now(), len(pc.local), l.bytes)
 	}
 	l.pieces, l.bytes, d.pending = l.pieces+1, l.bytes+len(pc.local), d.pending+len(pc.local)
 	if d.inFlight++; d.inFlight == 1 {
@@ -137,6 +141,14 @@ func (pc *piece) landed(l *link, started bool, err error) {
 	}
 	if started {
 		l.landedAt = d.node.clock()
+	}
+	if err == nil && !d.traits.Hardware {
+		l.hear(l.landedAt) // a device would serve it even if its process were stopped
+	}
+	if pc.timed && err == nil {
+		l.flow.Landed(now())
+	} else if pc.timed {
+		l.flow.Abandon()
 	}
 	if pc.kind == pieceProbe || pc.kind == pieceRead && err == nil {
 		// The device may give up sooner than liveness_probe does; the next probe gets only the rest.

@@ -54,7 +54,7 @@ func (p *Pool) Get(ctx context.Context) (*Region, error) {
 	select {
 	case data = <-p.free:
 	case <-p.closed:
-	case <-p.node.stop:
+	case <-p.node.life.Done():
 	case <-ctx.Done():
 		return nil, opError("get buffer", "", ctx.Err())
 	}

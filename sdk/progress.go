@@ -87,6 +87,9 @@ func (d *device) runBackground() {
 		if d.stopping.Load() {
 			return
 		}
+		if d.hasSockets() {
+			d.surveyIfDue(eager && stoodBy == 0 && d.worker.Listener().Pending())
+		}
 		roused := d.roused.Swap(false)
 		if driven := d.driven.Swap(false); d.claimed.Load() || driven && !roused {
 			if roused {
@@ -172,8 +175,14 @@ func (d *device) park(limit time.Duration) (signalled bool) {
 	if !d.shared {
 		d.readEvents()
 	}
+	starved := !d.shed()
 	idle := len(d.refill) == 0 && d.worker.CanSleep()
 	d.progress.Unlock()
+	if starved {
+		d.worker.Disarm()
+		d.worker.Sleep(starvedNap)
+		return false
+	}
 	if dirty := deviceSet(d.node.dirty.Load()); dirty != 0 {
 		d.node.rouse(dirty &^ d.bit)
 		idle = idle && dirty&d.bit == 0

@@ -115,7 +115,7 @@ func (q *quarantine) dismiss(p *Peer) {
 // other side has given up any earlier one.
 func (q *quarantine) supersede(fresh *Peer) {
 	for p := range q.awaited {
-		if fresh.control == nil && p.control == nil && p.terms.Incarnation == fresh.terms.Incarnation {
+		if fresh.byAddress && p.byAddress && p.terms.Incarnation == fresh.terms.Incarnation {
 			p.gone = true
 			q.dismiss(p)
 		}

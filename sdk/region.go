@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -52,10 +53,17 @@ func (n *Node) Alloc(size int) (*Region, error) {
 
 // Register makes a region of the caller's own memory, a Go slice or a mapping,
 // without copying it. A mapping must stay mapped until the region is closed; if
-// it is read-only, so is the region. Registering memory that lies inside a live
+// it is read-only, so is the region, and if any of it cannot be read, the error is
+// [ErrInvalid]. Registering memory that lies inside a live
 // region shares that one's registration, and costs next to nothing.
 func (n *Node) Register(data []byte) (*Region, error) {
-	return n.newRegion("register", func() (*memory.Claim, error) { return n.memory.Register(data) })
+	return n.newRegion("register", func() (*memory.Claim, error) {
+		claim, err := n.memory.Register(data)
+		if errors.Is(err, memory.ErrUnreadable) {
+			err = invalid(err.Error())
+		}
+		return claim, err
+	})
 }
 
 // MapFile returns a region that is the first size bytes of a file, which must be

@@ -29,6 +29,7 @@ type Remote struct {
 	unquiesced linkSet
 	// haunted has the stretches that a write on a dead link may yet store into.
 	haunted []Page
+	permit
 }
 
 // Attach opens the window that a token stands for. It takes one round trip, in
@@ -36,7 +37,8 @@ type Remote struct {
 // attaching to the same window again costs nothing and gives the same Remote.
 //
 // It fails with [ErrRevoked] if the window is gone, and if the token is another
-// node's, or from before the peer restarted.
+// node's, or from before the peer restarted. It fails with [ErrQuarantined] while a
+// writer that the owner has lost on an RDM endpoint may yet store into the window.
 func (p *Peer) Attach(ctx context.Context, token Token) (*Remote, error) {
 	n, t := p.node, token.token
 	n.mu.Lock()
@@ -178,18 +180,18 @@ func (o *Op) checkTransfer() (total int, err error) {
 }
 
 // serveRevoke stops using a window. Operations that are wholly in flight run to
-// their end, and the owner is answered after the last. It needs Node.mu.
-func (p *Peer) serveRevoke(id wire.RequestID, window wire.WindowID, leaving bool) error {
+// their end, or all if the reason allows, and the owner is answered after the last. It needs Node.mu.
+func (p *Peer) serveRevoke(id wire.RequestID, window wire.WindowID, reason wire.Reason) error {
 	r := p.remotes[window]
 	if r == nil {
 		return errors.New("it revoked a window that was not attached")
 	}
 	delete(p.remotes, window)
-	if r.revoked = ErrRevoked; leaving {
+	if r.revoked = ErrRevoked; reason != wire.Withdrawn {
 		r.revoked = ErrPeerLeft
 	}
 	for _, o := range r.ops.Values() {
-		if o.remote == r && o.turn.Linked() {
+		if o.remote == r && o.turn.Linked() && (reason != wire.ShuttingDown || r.writes != wire.WritesAllowed || r.suspended) {
 			o.end(r.revoked)
 		}
 	}

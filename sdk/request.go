@@ -35,6 +35,13 @@ func (o *op) ask() {
 	p.frame(wire.Ask, 0, uint64(id), r.Append(body[:0]))
 }
 
+// askUnwatched sends a request of the node's own, whose answer no caller waits for.
+func (p *Peer) askUnwatched(r wire.Request) {
+	o := p.node.newOp(&Op{kind: opRevoke, node: p.node, peer: p})
+	o.request = r
+	o.begin(&prepared{})
+}
+
 func (p *Peer) receiveAnswer(id wire.RequestID, body []byte) error {
 	var reply wire.Reply
 	if err := reply.Parse(body); err != nil {
@@ -54,6 +61,8 @@ func (p *Peer) receiveAnswer(id wire.RequestID, body []byte) error {
 	}
 	if w := p.node.windows[r.window]; r.verb == wire.Revoke && w != nil {
 		w.receiveRevoked(p)
+	} else if r.verb == wire.Suspend && w != nil {
+		delete(w.unsuspended, p)
 	}
 	p.requests[id], p.freeRequests = request{}, append(p.freeRequests, id)
 	if o := r.op; o != nil {
@@ -81,6 +90,8 @@ func replyError(reply *wire.Reply) error {
 		return ErrRevoked
 	case wire.Denied:
 		return fmt.Errorf("%w: the window's owner refused it", ErrOutOfRange)
+	case wire.Quarantined:
+		return errLostWriter
 	case wire.Full:
 		return fmt.Errorf("the window holds %d different notices that nobody has taken, and takes no more", maxNotices)
 	}
@@ -100,9 +111,12 @@ func (p *Peer) serve(id wire.RequestID, body []byte) error {
 	_, attached := p.attached[w]
 	switch {
 	case r.Verb == wire.Echo:
+		p.forget(wire.ConnID(r.Args[0]))
 		p.answer(id, &wire.Reply{})
 	case r.Verb == wire.Revoke:
-		return p.serveRevoke(id, r.Window, r.Args[0] != 0)
+		return p.serveRevoke(id, r.Window, wire.Reason(r.Args[0]))
+	case r.Verb == wire.Suspend:
+		p.serveSuspend(id, r.Window)
 	case r.Verb == wire.Attach && w != nil && !w.revoking && w.secret.Equal(wire.Secret{r.Args[0], r.Args[1]}):
 		w.serveAttach(p, id)
 	case r.Verb == wire.Attach || !attached:

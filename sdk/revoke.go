@@ -10,11 +10,11 @@ import (
 )
 
 var errUnstoppable = fmt.Errorf("%w: a peer that had the window's key was lost or is not Weft, and on this "+
-	`endpoint what it has begun cannot be stopped; dialled peers on endpoint = "msg" have no such limit`, ErrQuarantined)
+	`endpoint what it has begun cannot be stopped; on tcp and verbs, Weft's own peers have no such limit with endpoint = "auto"`, ErrQuarantined)
 
 // Revoke closes the window. Once it returns nil, no remote access touches the
 // memory. Each attached peer is told, fails its new operations with [ErrRevoked]
-// and finishes those in flight; one that stays silent is dropped after peer_timeout.
+// and finishes those in flight; one that stays silent is lost, as any is.
 //
 // If a lost peer's link cannot be closed, as on a tcp RDM endpoint, Revoke
 // returns [ErrQuarantined]. If ctx ends first, revoking goes on, and a later
@@ -45,22 +45,18 @@ func (w *Window) beginRevoke() {
 	}
 	w.revoking = true
 	for p := range w.peers {
-		w.recall(p, false)
+		w.recall(p, wire.Withdrawn)
 	}
 	go w.finishRevoke()
 }
 
 // recall asks an attached peer to stop using the window, once. It needs Node.mu.
-func (w *Window) recall(p *Peer, leaving bool) {
+func (w *Window) recall(p *Peer, reason wire.Reason) {
 	if p.attached[w] {
 		return
 	}
 	p.attached[w] = true
-	o := p.node.newOp(&Op{kind: opRevoke, node: p.node, peer: p})
-	if o.request = (wire.Request{Verb: wire.Revoke, Window: w.id}); leaving {
-		o.request.Args[0] = 1
-	}
-	o.begin(&prepared{})
+	p.askUnwatched(wire.Request{Verb: wire.Revoke, Window: w.id, Args: [6]uint64{uint64(reason)}})
 }
 
 // receiveRevoked follows a peer's word that it has drained. It needs Node.mu.
@@ -83,9 +79,35 @@ func (w *Window) deserted() bool {
 	return len(w.peers) == 0
 }
 
+// awaitDeserted waits for the peers to give the window up. On a slow link that goes
+// on for as long as what they may have had in flight keeps moving.
+func (w *Window) awaitDeserted() bool {
+	n := w.region.node
+	first, last := make(map[*Peer]uint64), make(map[*Peer]uint64)
+	for {
+		moving := false
+		n.mu.Lock()
+		for p := range w.peers {
+			moved := p.moved()
+			if _, seen := first[p]; !seen {
+				first[p], moving = moved, true
+			} else if moved >= last[p]+minMoved && moved-first[p] <= 2*maxLinkBytes*uint64(len(p.links)) {
+				moving = true
+			}
+			last[p] = moved
+		}
+		deserted := w.deserted()
+		n.mu.Unlock()
+		if deserted || !moving {
+			return deserted
+		}
+		n.waitAtMost(n.patience(), w.deserted)
+	}
+}
+
 func (w *Window) finishRevoke() {
 	n := w.region.node
-	if !n.waitAtMost(n.patience(), w.deserted) {
+	if !w.awaitDeserted() {
 		n.mu.Lock()
 		for _, p := range slices.Collect(maps.Keys(w.peers)) {
 			p.end(fmt.Errorf("%w: it did not give up a revoked window", ErrPeerLost))

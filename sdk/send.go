@@ -3,6 +3,7 @@ package sdk
 import (
 	"context"
 
+	"github.com/weft-fabric/weft/sdk/internal/credit"
 	"github.com/weft-fabric/weft/sdk/internal/matching"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
@@ -11,8 +12,9 @@ import (
 // that they were sent in.
 //
 // nil means that the message is accepted: it will arrive unless the peer is lost
-// or closed first, and Shutdown waits for it. An error means that it was not sent.
-// Send waits while the peer holds as many unreceived messages as its credit allows.
+// first. Shutdown waits for it, and Close gives it a second. An error means that it was
+// not sent. Send waits while the peer holds as many unreceived messages as its credit
+// allows, and while 256 MiB of copies of large ones wait here for that peer.
 //
 // A small message, which means at least up to 16 KiB on every provider, travels at
 // once. A large one stays here until a receive matches, so Shutdown waits for that.
@@ -49,7 +51,7 @@ func (p *Peer) SendOp(id OpID, tag Tag, payload Span) Op {
 
 // sendNow sends a small message without making an op, if nothing is in its way.
 func (p *Peer) sendNow(tag Tag, payload []byte) bool {
-	if p.leaving || p.isForeign || p.lossCause != nil || p.err != nil || len(payload) > p.transport.traits.Eager || !p.outbox.Spend(len(payload)) {
+	if p.leaving || p.isForeign || p.lossCause != nil || p.err != nil || len(payload) > p.transport.traits.Eager || !p.outbox.Spend(credit.Load{Held: len(payload)}) {
 		return false
 	}
 	if p.frameMessage(tag, 0, payload); p.lossCause != nil {
@@ -60,14 +62,28 @@ func (p *Peer) sendNow(tag Tag, payload []byte) bool {
 	return true
 }
 
+// largeLoad returns what a large message weighs, in either direction.
+func (p *Peer) largeLoad(size int) credit.Load {
+	if p.terms.Features.Has(wire.FreeAnnouncements) {
+		return credit.Load{Kept: size}
+	}
+	return credit.Load{Held: size}
+}
+
 func (o *op) startSend() {
-	outbox := &o.peer.outbox
-	if outbox.Spend(o.total) {
+	outbox, load := &o.peer.outbox, credit.Load{Held: o.total}
+	if pl := o.parcel; pl != nil {
+		if pl.load = o.peer.largeLoad(o.total); pl.staged == nil {
+			pl.load.Kept = 0 // there is no copy
+		}
+		load = pl.load
+	}
+	if outbox.Spend(load) {
 		o.transmit(nil)
-	} else if want, ok := outbox.Pass(matching.Tag(o.tag), o.total); ok {
+	} else if want, ok := outbox.Pass(matching.Tag(o.tag), load); ok {
 		o.transmit(&want)
 	} else {
-		outbox.Block(&o.blocked, matching.Tag(o.tag), o.total)
+		outbox.Block(&o.blocked, matching.Tag(o.tag), load)
 	}
 }
 

@@ -21,6 +21,11 @@ type Stats struct {
 	LinksLost uint64
 	// PeersLost counts peers that left, died or fell silent.
 	PeersLost uint64
+	// Undelivered counts peers that ended without a message that Send had accepted for them.
+	Undelivered uint64
+	// Discarded counts messages that departed peers had left unreceived, and that were
+	// dropped to keep all such within 64 MiB.
+	Discarded uint64
 
 	// Peers, Regions and Windows are the numbers open now. A pool counts as a region.
 	Peers, Regions, Windows int

@@ -163,7 +163,7 @@ func (l *link) retry() int {
 			p.since = at
 		}
 		// A message is accepted already, so its pull waits for as long as the peer lives.
-		if p.kind == postPiece && p.piece.op.message == nil && at-max(p.since, l.stalledSince) > deadline {
+		if p.kind == postPiece && p.piece.op.message == nil && at-max(p.since, l.stalledSince) > deadline && l.stalledOut(deadline) {
 			p.piece.op.live++ // it may be listed again, and must not be reused before then
 			late = append(late, p.piece.op)
 		}

@@ -20,8 +20,7 @@ const (
 	// crowd is the number of peers from which a node leads their heartbeats: those
 	// then leave together and are answered together, not each with a wake-up of its own.
 	crowd = 64
-	// throng is the number from which it also beats more slowly, and so may be
-	// dropped after a shorter pause.
+	// throng is the number from which it also beats as slowly as an outage allows.
 	throng = 512
 
 	never = time.Duration(math.MaxInt64)
@@ -37,8 +36,11 @@ func (n *Node) tick() {
 	if clock >= n.nextRound() {
 		beat = len(n.peers) >= crowd && clock >= n.beatAt
 		n.roundAt, n.beatAt, n.dueAt = clock, never, never
+		n.period = periodFor(n.peerTimeout())
 		for _, p := range n.peers {
-			p.stir()
+			if p.stir(); p.terms.Timeout > 0 {
+				n.period = min(n.period, periodFor(p.terms.Timeout))
+			}
 		}
 	}
 	for range n.stirred.Len() {
@@ -92,19 +94,15 @@ func (p *Peer) stir() {
 
 // hasTimers reports whether anything but a heartbeat can fall due within a round.
 func (p *Peer) hasTimers() bool {
-	return !p.established || p.lossCause != nil || p.sender.Len() > 0 || p.probeDue != 0 ||
+	// In a crowd, a peer with a short timeout must not set the pace of the rounds.
+	hasty := len(p.node.peers) >= crowd && !p.isForeign && p.terms.Timeout < p.node.peerTimeout()/4
+	return hasty || !p.established || p.lossCause != nil || p.sender.Len() > 0 || p.probeDue != 0 ||
 		slices.ContainsFunc(p.links, (*link).hasTimers)
 }
 
 func (l *link) hasTimers() bool {
 	n := l.peer.node
 	return l.pieces > 0 || l.state == linkUp && (l.suspect || !l.peer.isForeign && n.clock() >= l.doubtAt())
-}
-
-// doubtAt returns when the link will be within a round of counting as silent.
-func (l *link) doubtAt() time.Duration {
-	n := l.peer.node
-	return l.heardAt + n.peerTimeout() - n.round
 }
 
 // plan has a round come when a peer with no timers must be looked at again.
@@ -126,13 +124,13 @@ func (p *Peer) plan() {
 func (p *Peer) heartbeat() (time.Duration, wire.Flags) {
 	switch timeout := p.terms.Timeout; {
 	case len(p.node.peers) >= throng && timeout >= 10*maxRound:
-		return timeout * 4 / 5, wire.Heartbeat | wire.Leads
+		return timeout / 2, wire.Heartbeat | wire.Leads
 	case p.led:
-		return timeout * 7 / 8, wire.Heartbeat
+		return timeout * 11 / 20, wire.Heartbeat
 	case len(p.node.peers) >= crowd:
-		return timeout * 2 / 5, wire.Heartbeat
+		return timeout / 3, wire.Heartbeat
 	default:
-		return timeout / 2, wire.Heartbeat
+		return timeout * 2 / 5, wire.Heartbeat
 	}
 }
 
@@ -159,48 +157,29 @@ func (p *Peer) tick(beat bool) {
 	if p.probeDue != 0 && clock >= p.probeDue {
 		p.end(fmt.Errorf("%w: it did not answer a read within liveness_probe, %v", ErrPeerLost, p.node.cfg.LivenessProbe))
 	}
+	p.checkLife(clock)
 	for _, l := range p.links {
-		if l.state != linkDown {
-			l.tick(clock, beat)
+		if l.state != linkDown && !p.isForeign {
+			l.beat(clock, beat)
 		}
 	}
 }
 
-func (l *link) tick(clock time.Duration, beat bool) {
-	p, timeout := l.peer, l.peer.node.peerTimeout()
-	if l.pieces == 0 || l.flying.Len() == 0 {
-		l.landedAt = clock
-	}
-	switch {
-	case p.isForeign:
-		if clock-l.landedAt > timeout {
-			l.silent(fmt.Errorf("no operation has ended for %v", timeout))
-		}
-	case clock-l.heardAt > timeout && !l.heard:
-		l.silent(fmt.Errorf("no answer over %s within %v; is the fabric's traffic blocked?", l.device.info.Provider, timeout))
-	case clock-l.heardAt > timeout:
-		l.silent(fmt.Errorf("silent for %v", timeout))
-	case clock-l.landedAt > 2*timeout:
-		l.silent(fmt.Errorf("no operation has ended for %v", 2*timeout))
+// beat sends what keeps the link from being silent. inCrowd says that a crowd's heartbeats are due.
+func (l *link) beat(clock time.Duration, inCrowd bool) {
+	switch p := l.peer; {
 	case l.packets > 0 || p.terms.Conn == 0:
 	case !l.heard && p.hailing, l.suspect && clock-l.sentAt >= firstResend:
 		l.signal(wire.AckNow)
 	case l.heard:
 		quiet, flags := p.heartbeat()
-		if beat && (!p.led || flags&wire.Leads != 0) {
+		if inCrowd && (!p.led || flags&wire.Leads != 0) {
 			quiet /= 8 // so that the beats fall into step
 		}
 		if clock-l.sentAt >= quiet {
 			l.sentAt = clock
 			l.signal(flags)
 		}
-	}
-}
-
-// silent fails the link, and the peer at once if it has no other.
-func (l *link) silent(cause error) {
-	if l.fail(cause); l.peer.lossCause != nil {
-		l.peer.end(l.peer.lossCause)
 	}
 }
 

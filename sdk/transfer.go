@@ -33,6 +33,9 @@ const (
 // needs Node.mu, as does all in this file.
 func (o *op) startTransfer(grants []wire.Grant) {
 	p := o.peer
+	if o.remote.bars(o) {
+		return
+	}
 	if o.kind == OpWrite && len(o.remote.haunted) > 0 && o.haunted() {
 		o.end(errHaunted)
 		return
@@ -63,8 +66,8 @@ func (o *op) quiesceEarlier() {
 // a small one does not wait for the whole of a large one.
 func (p *Peer) pump() {
 	for p.err == nil && p.reroutes.Len()+p.transfers.Len() > 0 {
-		l := p.leastLoaded(p.turn)
-		if l == nil || !l.hasRoom() {
+		l := p.linkWithRoom()
+		if l == nil {
 			return
 		}
 		if p.turn = l.index + 1; p.turn == len(p.links) {
@@ -75,6 +78,9 @@ func (p *Peer) pump() {
 			continue
 		}
 		o := p.transfers.Front().Value
+		if o.remote.bars(o) {
+			continue
+		}
 		if o.span.region == nil && o.kind != OpAtomic && l.pieces >= maxLinkStaged && l.bytes >= maxLinkStaged*stagedPiece {
 			return
 		}
@@ -82,6 +88,21 @@ func (p *Peer) pump() {
 			return
 		}
 	}
+}
+
+// linkWithRoom returns the link for the next piece, or nil.
+func (p *Peer) linkWithRoom() *link {
+	best := p.leastLoaded(p.turn)
+	if best == nil || best.hasRoom() {
+		return best
+	}
+	// Each paced link has a limit of its own, so one that carries more may still have room.
+	for _, l := range p.links {
+		if l.device.traits.Paced && l.state == linkUp && l.heard && !l.suspect && l.hasRoom() {
+			return l
+		}
+	}
+	return nil
 }
 
 // hasRoom lets a link take at most half of the room that the device has left,
@@ -92,7 +113,7 @@ func (l *link) hasRoom() bool {
 	if d.traits.Probes {
 		room = min(room, maxHeldBytes-d.pending)
 	}
-	return l.pieces == 0 || l.pieces < d.maxInFlight-d.inFlight && l.bytes*l.siblings < room
+	return l.pieces == 0 || l.pieces < d.maxInFlight-d.inFlight && l.bytes*l.siblings < room && (!d.traits.Paced || l.flow.Open(l.bytes))
 }
 
 // issue sends the next piece of the op whose turn it is, unless it must wait.
@@ -114,7 +135,7 @@ func (o *op) issue(l *link) bool {
 		return true
 	}
 
-	pc := o.cut()
+	pc := o.cut(l)
 	if o.turn.Unlink(); o.issued < o.total {
 		p.transfers.PushBack(&o.turn)
 	}
@@ -135,8 +156,8 @@ func (o *op) issue(l *link) bool {
 	return true
 }
 
-// cut makes the next piece, and moves the cursor past it.
-func (o *op) cut() *piece {
+// cut makes the next piece, for a link, and moves the cursor past it.
+func (o *op) cut(l *link) *piece {
 	p := o.peer
 	page := Page{Remote: o.offset, Len: o.total}
 	for o.paged {
@@ -146,6 +167,9 @@ func (o *op) cut() *piece {
 		o.page, o.into = o.page+1, 0
 	}
 	size := min(page.Len-o.into, p.pieceSize)
+	if l.device.traits.Paced {
+		size = min(size, l.flow.Chunk())
+	}
 	if len(p.links) > 1 {
 		size = min(size, max((o.total+len(p.links)-1)/len(p.links), minStripe))
 	}
@@ -166,6 +190,7 @@ func (o *op) cut() *piece {
 // holdEnded follows the end of a piece's post or checksum. The last one
 // finishes the transfer.
 func (o *op) holdEnded() {
+	o.remote.answerSuspend()
 	if !o.ended && o.live == 1 && o.issued == o.total && o.doubt == nil {
 		o.transferred()
 	}

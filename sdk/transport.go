@@ -108,12 +108,12 @@ func (n *Node) openTransport(t *transport, local netip.Addr) ([]*device, error) 
 	return devices, nil
 }
 
-// transportsByAddress returns the transports that a peer known only by its fabric
+// sharedTransports returns the transports that a peer known only by its fabric
 // address can use.
-func (n *Node) transportsByAddress() ([]*transport, error) {
+func (n *Node) sharedTransports() ([]*transport, error) {
 	rdm := slices.DeleteFunc(slices.Clone(n.transports), func(t *transport) bool { return t.Endpoint != config.EndpointRDM })
 	if len(rdm) == 0 {
-		return nil, unsupported(`peers known by address need an RDM endpoint; set endpoint to "auto" or "rdm", or use Dial`)
+		return nil, unsupported(`peers known only by their fabric address need an RDM endpoint; set endpoint to "auto" or "rdm", or use Dial`)
 	}
 	return rdm, nil
 }
@@ -136,9 +136,18 @@ func (n *Node) openToward(t *transport, name wire.Name) ([]*device, error) {
 	return n.openTransport(t, local)
 }
 
-func localIP(conn net.Conn) netip.Addr {
-	addr, _ := netip.ParseAddrPort(conn.LocalAddr().String())
-	return addr.Addr().Unmap()
+func localIP(conn net.Conn) netip.Addr { return addrPortOf(conn.LocalAddr()).Addr() }
+
+func addrPortOf(addr net.Addr) netip.AddrPort {
+	port, _ := netip.ParseAddrPort(addr.String())
+	return netip.AddrPortFrom(port.Addr().Unmap(), port.Port())
+}
+
+func wireTransports(transports []*transport) (names []wire.Transport) {
+	for _, t := range transports {
+		names = append(names, t.wire())
+	}
+	return names
 }
 
 // pairDevices chooses links so that every device on either side is used, as

@@ -52,6 +52,7 @@ type Window struct {
 	revoked chan struct{}  // closed once err is final
 	err     error
 
+	rekeying sync.Mutex // taken before keys
 	keys     sync.Mutex // never waited for under Node.mu
 	exposure exposure
 
@@ -63,6 +64,7 @@ type Window struct {
 	exportsFenced bool // closing the key stops a foreign peer's access at once
 	risk          risk
 	notices       noticeBoard
+	guard
 }
 
 // Expose opens length bytes of the region, from offset on, as a window.
@@ -144,6 +146,13 @@ func (w *Window) describe() wire.Attachment {
 
 // serveAttach needs Node.mu.
 func (w *Window) serveAttach(p *Peer, id wire.RequestID) {
+	if w.revoking || p.err != nil {
+		p.answer(id, &wire.Reply{Status: wire.NoWindow})
+		return
+	}
+	if w.park(p, id) {
+		return
+	}
 	if w.keys.TryLock() {
 		var grants []wire.Grant
 		for _, l := range p.links {
@@ -157,7 +166,7 @@ func (w *Window) serveAttach(p *Peer, id wire.RequestID) {
 			return
 		}
 	}
-	live := p.liveLinks()
+	live, rekeyings := p.liveLinks(), w.rekeyings
 	w.busy.Go(func() {
 		w.keys.Lock()
 		grants, err := w.exposure.grant(nil, p, live)
@@ -166,6 +175,8 @@ func (w *Window) serveAttach(p *Peer, id wire.RequestID) {
 		defer p.node.unlock()
 		if err != nil {
 			p.answer(id, failedReply(err))
+		} else if w.writes != wire.WritesAllowed || w.rekeyings != rekeyings {
+			w.serveAttach(p, id)
 		} else {
 			w.admit(p, id, grants)
 		}
@@ -174,7 +185,7 @@ func (w *Window) serveAttach(p *Peer, id wire.RequestID) {
 
 // admit hands a peer the keys. It needs Node.mu.
 func (w *Window) admit(p *Peer, id wire.RequestID, grants []wire.Grant) {
-	if w.revoking || p.err != nil || p.aborted {
+	if w.revoking || p.err != nil || p.aborted || p.recalled {
 		p.answer(id, &wire.Reply{Status: wire.NoWindow})
 		return
 	}

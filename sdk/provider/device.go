@@ -5,11 +5,11 @@
 package provider
 
 import (
-	"net"
 	"net/netip"
 	"strings"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/hostnet"
 	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
@@ -50,10 +50,10 @@ type Device struct {
 // provider's own order. EndpointAuto stands for the type that dialled peers get.
 // If there are none, the error says which of the SDK's needs was refused.
 func Discover(provider config.Provider, endpoint config.Endpoint) ([]Device, error) {
-	return discover(provider, endpointsOf(provider, endpoint)[0], netip.Addr{}, localAddresses())
+	return discover(provider, endpointsOf(provider, endpoint)[0], netip.Addr{}, hostnet.Local())
 }
 
-func discover(provider config.Provider, endpoint config.Endpoint, bind netip.Addr, host addresses) ([]Device, error) {
+func discover(provider config.Provider, endpoint config.Endpoint, bind netip.Addr, host hostnet.Host) ([]Device, error) {
 	found, err := worker.Discover(provider, endpoint, worker.Source{Addr: netip.AddrPortFrom(bind, 0)})
 	if err != nil {
 		return nil, err
@@ -70,11 +70,11 @@ func discover(provider config.Provider, endpoint config.Endpoint, bind netip.Add
 	return devices, nil
 }
 
-func (d *Device) moveTo(addr netip.Addr, host addresses) {
-	local, _ := host.find(addr)
-	d.Addr, d.Interface, d.Subnet = addr, local.name, local.prefix.Masked()
-	if d.Provider == config.TCP && local.name != "" {
-		d.Name = local.name
+func (d *Device) moveTo(addr netip.Addr, host hostnet.Host) {
+	local, _ := host.Find(addr)
+	d.Addr, d.Interface, d.Subnet = addr, local.Interface, local.Prefix.Masked()
+	if d.Provider == config.TCP && local.Interface != "" {
+		d.Name = local.Interface
 	}
 }
 
@@ -85,36 +85,4 @@ func (d *Device) names() []string {
 		names = append(names, d.Interface)
 	}
 	return names
-}
-
-// addresses are the IP addresses of the interfaces that are up.
-type addresses []localAddress
-
-type localAddress struct {
-	name   string
-	prefix netip.Prefix
-}
-
-func localAddresses() (host addresses) {
-	interfaces, _ := net.Interfaces()
-	for _, i := range interfaces {
-		addrs, _ := i.Addrs()
-		for _, a := range addrs {
-			if prefix, err := netip.ParsePrefix(a.String()); err == nil && i.Flags&net.FlagUp != 0 {
-				host = append(host, localAddress{i.Name, prefix})
-			}
-		}
-	}
-	return host
-}
-
-// find returns the interface that has addr. Loopback has its whole network.
-func (host addresses) find(addr netip.Addr) (localAddress, bool) {
-	addr = addr.WithZone("")
-	for _, local := range host {
-		if local.prefix.Addr() == addr || addr.IsLoopback() && local.prefix.Contains(addr) {
-			return local, true
-		}
-	}
-	return localAddress{}, false
 }

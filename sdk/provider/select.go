@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/hostnet"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
 	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/sys"
@@ -37,11 +38,16 @@ type Choice struct {
 }
 
 // DeviceAt returns the device that an OnDemand choice has at a local address.
-// For the zero address, it is the provider's favourite.
+// For the zero address, it is the one with the default route, or else the provider's favourite.
 func (c *Choice) DeviceAt(addr netip.Addr) Device {
 	d := c.Devices[0]
 	if addr.IsValid() {
-		d.moveTo(addr, localAddresses())
+		d.moveTo(addr, hostnet.Local())
+		return d
+	}
+	name := hostnet.DefaultInterface()
+	if i := slices.IndexFunc(c.Devices, func(d Device) bool { return d.Interface == name }); i >= 0 && name != "" {
+		return c.Devices[i]
 	}
 	return d
 }
@@ -86,7 +92,7 @@ func Select(cfg config.Config) (Selection, error) {
 	}
 	cfg = cfg.WithDefaults()
 	worker.Expect(cfg.Providers)
-	host := localAddresses()
+	host := hostnet.Local()
 	var s Selection
 	for _, provider := range cfg.Providers {
 		var reason error
@@ -119,7 +125,7 @@ func endpointsOf(provider config.Provider, endpoint config.Endpoint) []config.En
 	return []config.Endpoint{config.EndpointRDM}
 }
 
-func choose(cfg *config.Config, provider config.Provider, endpoint config.Endpoint, host addresses) (Choice, error) {
+func choose(cfg *config.Config, provider config.Provider, endpoint config.Endpoint, host hostnet.Host) (Choice, error) {
 	t := traits.Of(provider, endpoint)
 	devices, err := discover(provider, endpoint, netip.Addr{}, host)
 	if err != nil {
@@ -147,7 +153,7 @@ func choose(cfg *config.Config, provider config.Provider, endpoint config.Endpoi
 }
 
 // bindTo keeps the device at addr. If anywhere, the provider can use any address of the host.
-func bindTo(devices []Device, addr netip.Addr, anywhere bool, host addresses) ([]Device, error) {
+func bindTo(devices []Device, addr netip.Addr, anywhere bool, host hostnet.Host) ([]Device, error) {
 	var have []string
 	for _, d := range devices {
 		if d.Addr == addr {
@@ -155,7 +161,7 @@ func bindTo(devices []Device, addr netip.Addr, anywhere bool, host addresses) ([
 		}
 		have = append(have, d.Addr.String())
 	}
-	if _, local := host.find(addr); local && anywhere {
+	if _, local := host.Find(addr); local && anywhere {
 		devices[0].moveTo(addr, host)
 		return devices[:1], nil
 	}

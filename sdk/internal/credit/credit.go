@@ -8,6 +8,10 @@
 // more, it tells the sender what each waiting receive wants, and one matching
 // message passes the limit. So receiving in any order makes progress.
 //
+// A large message holds no bytes at its receiver. What bounds those is the copies that
+// their sender keeps, in the same way: the receiver says what it wants while it holds
+// announcements of more than half of MaxCopies.
+//
 // The package is plain state, with no locking and no I/O.
 package credit
 
@@ -24,6 +28,19 @@ const (
 	MaxBytes    = 1 << 30
 )
 
+// MaxCopies is the size of the large messages for one receiver from which the next
+// one waits. The first minCopies never do, whatever their size.
+const (
+	MaxCopies = 256 << 20
+	minCopies = 4
+)
+
+// Load is the size of a message, by where its bytes wait for a receive.
+type Load struct {
+	// Held bytes are paid for with credit. Kept ones stay with the sender.
+	Held, Kept int
+}
+
 // MaxWants is the number of distinct patterns that a receiver tells one
 // sender at a time.
 const MaxWants = 1 << 20
@@ -33,10 +50,9 @@ func (a Amount) ValidLimit() bool {
 	return a.Messages >= 1 && a.Messages <= MaxMessages && a.Bytes >= MinBytes && a.Bytes <= MaxBytes
 }
 
-// cost returns the price of a message under the limit a. A large message stays
-// at its sender until it is received, so its price only bounds how many wait.
-func (a Amount) cost(size int) tally {
-	return tally{1, int64(min(size, int(a.Bytes/4)))}
+// cost returns the price of a message under the limit a.
+func (a Amount) cost(size Load) tally {
+	return tally{1, int64(min(size.Held, int(a.Bytes/4)))}
 }
 
 // tally is an Amount that does not wrap.

@@ -18,22 +18,22 @@ func TestASenderThatIgnoresTheLimitIsCaught(t *testing.T) {
 	} {
 		inbox := Inbox{Limit: test.limit}
 		for range test.allowed {
-			require.NoError(t, inbox.Arrive(test.size, false), name)
+			require.NoError(t, inbox.Arrive(Load{Held: test.size}, false), name)
 		}
-		assert.ErrorContains(t, inbox.Arrive(test.size, false), "without credit", name)
+		assert.ErrorContains(t, inbox.Arrive(Load{Held: test.size}, false), "without credit", name)
 	}
 	inbox := Inbox{Limit: Amount{3, MinBytes}}
-	assert.ErrorContains(t, inbox.Arrive(0, true), "unasked")
+	assert.ErrorContains(t, inbox.Arrive(Load{}, true), "unasked")
 }
 
 func TestARefundOfMoreThanWasSpentIsIgnored(t *testing.T) {
 	outbox := Outbox[int]{Limit: Amount{1, MinBytes}}
-	require.True(t, outbox.Spend(10))
+	require.True(t, outbox.Spend(Load{Held: 10}))
 	assert.False(t, outbox.Refund(Amount{2, 10}))
-	assert.False(t, outbox.Spend(10))
+	assert.False(t, outbox.Spend(Load{Held: 10}))
 	assert.True(t, outbox.Refund(Amount{1, 10}))
 	assert.False(t, outbox.Refund(Amount{1, 10}), "a repeated total")
-	assert.True(t, outbox.Spend(10))
+	assert.True(t, outbox.Spend(Load{Held: 10}))
 }
 
 func TestValidLimit(t *testing.T) {

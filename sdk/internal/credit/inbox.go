@@ -13,6 +13,7 @@ type Inbox struct {
 
 	owed   tally  // arrived and not yet freed
 	held   tally  // the part of owed that no receive has matched
+	kept   int64  // the bytes of those that are at the sender
 	untold tally  // freed since Report
 	freed  Amount // running total
 	asking bool
@@ -21,7 +22,7 @@ type Inbox struct {
 }
 
 // Arrive accounts for a message, and fails if the sender had no right to it.
-func (in *Inbox) Arrive(size int, passed bool) error {
+func (in *Inbox) Arrive(size Load, passed bool) error {
 	in.owed = in.owed.plus(in.Limit.cost(size))
 	if passed {
 		if in.passes--; in.passes < 0 {
@@ -35,18 +36,22 @@ func (in *Inbox) Arrive(size int, passed bool) error {
 
 // Hold accounts for a message that no receive matched. If it returns true,
 // the receiver must now Ask for the pattern of every waiting receive.
-func (in *Inbox) Hold(size int) (startAsking bool) {
-	in.held = in.held.plus(in.Limit.cost(size))
-	startAsking = !in.asking && in.held.exceeds(in.Limit, 2)
+func (in *Inbox) Hold(size Load) (startAsking bool) {
+	in.held, in.kept = in.held.plus(in.Limit.cost(size)), in.kept+int64(size.Kept)
+	startAsking = !in.asking && in.holdsOver(2)
 	in.asking = in.asking || startAsking
 	return startAsking
 }
 
+func (in *Inbox) holdsOver(divisor uint32) bool {
+	return in.held.exceeds(in.Limit, divisor) || in.kept > MaxCopies/int64(divisor)
+}
+
 // Unhold undoes Hold. When stopAsking is true the receiver asks no more, and
 // when retract is true too it must tell the sender to drop all wants.
-func (in *Inbox) Unhold(size int) (stopAsking, retract bool) {
-	in.held = in.held.minus(in.Limit.cost(size))
-	if !in.asking || in.held.exceeds(in.Limit, 4) {
+func (in *Inbox) Unhold(size Load) (stopAsking, retract bool) {
+	in.held, in.kept = in.held.minus(in.Limit.cost(size)), in.kept-int64(size.Kept)
+	if !in.asking || in.holdsOver(4) {
 		return false, false
 	}
 	in.asking, retract = false, len(in.asked) > 0
@@ -56,7 +61,7 @@ func (in *Inbox) Unhold(size int) (stopAsking, retract bool) {
 
 // Free accounts for a message that is done with. If it returns true, the
 // receiver must Report soon, even if it has nothing else to send.
-func (in *Inbox) Free(size int) (report bool) {
+func (in *Inbox) Free(size Load) (report bool) {
 	cost := in.Limit.cost(size)
 	in.owed, in.untold = in.owed.minus(cost), in.untold.plus(cost)
 	in.freed.Messages++

@@ -10,7 +10,7 @@ import (
 // Blocked is a message that waits for credit. Its owner embeds it.
 type Blocked[T any] struct {
 	Value T
-	size  int
+	size  Load
 	entry matching.Message[*Blocked[T]]
 }
 
@@ -26,6 +26,7 @@ type Outbox[T any] struct {
 	Limit Amount
 
 	owed    tally
+	copies  tally  // of the large messages that are not released
 	freed   Amount // the receiver's running total, as last heard
 	order   uint64
 	blocked matching.Held[*Blocked[T]]
@@ -34,33 +35,45 @@ type Outbox[T any] struct {
 }
 
 // Spend pays for a new message if there is credit and no message is before it.
-func (o *Outbox[T]) Spend(size int) bool {
+func (o *Outbox[T]) Spend(size Load) bool {
 	return o.blocked.Len() == 0 && o.pay(size)
 }
 
-func (o *Outbox[T]) pay(size int) bool {
-	owed := o.owed.plus(o.Limit.cost(size))
-	if owed.exceeds(o.Limit, 1) {
+func (o *Outbox[T]) pay(size Load) bool {
+	if o.owed.plus(o.Limit.cost(size)).exceeds(o.Limit, 1) || size.Kept > 0 && o.copies.bytes >= MaxCopies && o.copies.messages >= minCopies {
 		return false
 	}
-	o.owed = owed
+	o.charge(size)
 	return true
+}
+
+func (o *Outbox[T]) charge(size Load) {
+	if o.owed = o.owed.plus(o.Limit.cost(size)); size.Kept > 0 {
+		o.copies = o.copies.plus(tally{1, int64(size.Kept)})
+	}
+}
+
+// Release follows the end of a message's copy. Call Next afterwards.
+func (o *Outbox[T]) Release(size Load) {
+	if size.Kept > 0 {
+		o.copies = o.copies.minus(tally{1, int64(size.Kept)})
+	}
 }
 
 // Pass lets a new message that Spend refused pass the limit, if the receiver
 // wants it. It returns the want that this uses up.
-func (o *Outbox[T]) Pass(tag matching.Tag, size int) (matching.Pattern, bool) {
+func (o *Outbox[T]) Pass(tag matching.Tag, size Load) (matching.Pattern, bool) {
 	w := o.wants.Find(matching.AnySource, tag)
 	if w == nil {
 		return matching.Pattern{}, false
 	}
-	o.owed = o.owed.plus(o.Limit.cost(size))
+	o.charge(size)
 	o.drop(w)
 	return w.Pattern, true
 }
 
 // Block keeps a message that both Spend and Pass refused.
-func (o *Outbox[T]) Block(b *Blocked[T], tag matching.Tag, size int) {
+func (o *Outbox[T]) Block(b *Blocked[T], tag matching.Tag, size Load) {
 	o.order++
 	b.size = size
 	b.entry.Tag, b.entry.Order, b.entry.Value = tag, o.order, b
@@ -98,7 +111,7 @@ func (o *Outbox[T]) Next() *Blocked[T] {
 func (o *Outbox[T]) Want(p matching.Pattern) (*Blocked[T], error) {
 	if m := o.blocked.Find(p); m != nil {
 		o.blocked.Remove(m)
-		o.owed = o.owed.plus(o.Limit.cost(m.Value.size))
+		o.charge(m.Value.size)
 		return m.Value, nil
 	}
 	if o.wants.With(p) != nil {

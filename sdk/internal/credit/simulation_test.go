@@ -13,10 +13,11 @@ import (
 )
 
 type message struct {
-	serial, size int
-	tag          matching.Tag
-	passed       bool
-	blocked      Blocked[*message]
+	serial  int
+	size    Load
+	tag     matching.Tag
+	passed  bool
+	blocked Blocked[*message]
 }
 
 // simulation is a sender and a receiver that use the accounts as the SDK does.
@@ -52,7 +53,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	return s
 }
 
-func (s *simulation) send(tag matching.Tag, size int) {
+func (s *simulation) send(tag matching.Tag, size Load) {
 	s.serial++
 	m := &message{serial: s.serial, tag: tag, size: size}
 	m.blocked.Value = m
@@ -113,7 +114,7 @@ func (s *simulation) arrive(m *message) {
 	var paid tally
 	for _, m := range s.held {
 		if !m.passed {
-			paid = paid.plus(tally{1, int64(min(m.size, MinBytes/4))})
+			paid = paid.plus(tally{1, int64(min(m.size.Held, MinBytes/4))})
 		}
 	}
 	require.LessOrEqual(s.t, paid.messages, int64(s.limit.Messages))
@@ -180,7 +181,11 @@ func (s *simulation) advance() bool {
 			s.unblock()
 		}
 	case choice == 3 && len(s.pulling) > 0:
-		if s.inbox.Free(pop(&s.pulling, s.random.IntN(len(s.pulling))).size) {
+		size := pop(&s.pulling, s.random.IntN(len(s.pulling))).size
+		if size.Kept > 0 {
+			s.backward = append(s.backward, func() { s.outbox.Release(size); s.unblock() })
+		}
+		if s.inbox.Free(size) {
 			total := s.inbox.Report()
 			s.totals = append(s.totals, total, total)
 		}
@@ -202,8 +207,9 @@ func (s *simulation) settle() {
 	}
 }
 
-func (s *simulation) size() int {
-	return []int{0, 64, 64, 20 << 10, 64 << 10, 8 << 20}[s.random.IntN(6)]
+func (s *simulation) size() Load {
+	sizes := []Load{{}, {Held: 64}, {Held: 64}, {Held: 20 << 10}, {Held: 64 << 10}, {Held: 8 << 20}, {Kept: 1 << 20}, {Kept: 100 << 20}, {Kept: 1 << 30}}
+	return sizes[s.random.IntN(len(sizes))]
 }
 
 func exactly(tag matching.Tag) matching.Pattern {
@@ -251,6 +257,8 @@ func TestNoOrderOfSendsReceivesAndCancelsDeadlocks(t *testing.T) {
 		require.Zero(t, s.outbox.owed, "all credit comes back")
 		require.Zero(t, s.inbox.owed)
 		require.Zero(t, s.inbox.held)
+		require.Zero(t, s.inbox.kept)
+		require.Zero(t, s.outbox.copies)
 		passes += s.passes
 	})
 	require.Positive(t, passes)

@@ -117,23 +117,15 @@ func TestANodeThatDidNotLearnItsConnectionIDIsNotHeard(t *testing.T) {
 	})
 }
 
-func editAddress(t testing.TB, address sdk.Address, edit func(*wire.Address)) (edited sdk.Address) {
-	t.Helper()
-	sealed, err := address.MarshalBinary()
-	require.NoError(t, err)
-	fields, err := wire.ParseAddress(sealed)
-	require.NoError(t, err)
-	edit(&fields)
-	require.NoError(t, edited.UnmarshalBinary(fields.Bytes()))
-	return edited
-}
-
 func TestAnAddressWithoutItsSecretAdmitsNoOne(t *testing.T) {
 	t.Parallel()
-	cfg := addedRDM.config(never)
+	cfg := greetedRDM.config(never)
 	node := open(t, cfg)
 	owner := serve(t, node, cfg)
 	guess := editAddress(t, owner.Address, func(a *wire.Address) { a.Secret[1] ^= 1 })
+	_, err := open(t, cfg).AddPeer(bounded(t), guess)
+	require.ErrorIs(t, err, sdk.ErrRefused)
+	guess = editAddress(t, guess, dropContacts)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	stranger := open(t, cfg)
@@ -147,7 +139,7 @@ func TestAnAddressWithoutItsSecretAdmitsNoOne(t *testing.T) {
 	cancel()
 	require.ErrorIs(t, await(t, "AddPeer", added), context.Canceled)
 	require.Zero(t, node.Stats().Peers)
-	addedRDM.connect(t, open(t, cfg), owner.contact)
+	greetedRDM.connect(t, open(t, cfg), owner.contact)
 }
 
 // Plain RMA skips the SDK's own checks, so this is what the provider enforces.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -51,6 +52,21 @@ const (
 	// doMeasure collects the garbage and gives a usage. doClock gives only its CPU.
 	doMeasure verb = "measure"
 	doClock   verb = "clock"
+	// doReach and doExercise are the two halves of doConnect.
+	doReach    verb = "reach"
+	doExercise verb = "exercise"
+	// doLoad runs order.Load on that connection.
+	doLoad verb = "load"
+	// doExpose and doExposeSlow give the token of a new window of order.Count bytes.
+	doExpose     verb = "expose"
+	doExposeSlow verb = "expose-slow"
+	// doExport describes the child's own window for a foreign peer.
+	doExport verb = "export"
+	// doReceive takes a message of any size with idleTag.
+	doReceive verb = "receive"
+	// doInherit lists the sockets that a process of the child's would get.
+	doInherit verb = "inherit"
+	doStats   verb = "stats"
 )
 
 type order struct {
@@ -58,6 +74,8 @@ type order struct {
 	Way   way      `json:",omitzero"`
 	To    *contact `json:",omitempty"`
 	Count int
+	Load  load
+	Delay time.Duration // of each page of a slow window
 	// Limit, unless zero, is how long to try before answering with Stacks alone.
 	Limit time.Duration
 }
@@ -67,7 +85,11 @@ type answer struct {
 	Lost, Revoked bool
 	CRC           sdk.CRC
 	Usage         usage
-	Stacks        string
+	Stacks, Text  string
+	Toll          toll
+	Stats         sdk.Stats
+	Token         sdk.Token         `json:",omitzero"`
+	Foreign       sdk.ForeignWindow `json:",omitzero"`
 }
 
 // usage is what a child's process holds.
@@ -183,7 +205,7 @@ func playNode(parent *rig.Parent) error {
 	if err := json.Unmarshal([]byte(parent.Args[0]), &cfg); err != nil {
 		return err
 	}
-	node, err := sdk.Open(context.Background(), cfg)
+	node, err := sdk.Open(context.Background(), cfg, sdk.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
 	if err != nil {
 		return err
 	}
@@ -233,6 +255,33 @@ func (a *actor) obey(o order, reply *answer) (err error) {
 			return err
 		}
 		return a.client.exercise(ctx)
+	case doReach:
+		a.client, err = o.Way.reach(ctx, a.node, *o.To)
+		return err
+	case doExercise:
+		// A message goes first, since only that is sent again if it is not acknowledged.
+		return errors.Join(echoAll(ctx, []*sdk.Peer{a.client.Peer}), a.client.exercise(ctx))
+	case doLoad:
+		reply.Toll, err = o.Load.run(a.node, a.client)
+		return err
+	case doExpose:
+		reply.Token, err = exposeFilled(a.node, o.Count)
+		return err
+	case doExposeSlow:
+		reply.Token, err = exposeSlow(a.node, o.Count, o.Delay)
+		return err
+	case doExport:
+		reply.Foreign, _, err = a.service.window.Export()
+		return err
+	case doReceive:
+		_, err = a.node.RecvPooled(ctx, idleTag)
+		return err
+	case doInherit:
+		reply.Text, err = inherited()
+		return err
+	case doStats:
+		reply.Stats = a.node.Stats()
+		return nil
 	case doCrowd:
 		if a.crowd, err = dialAll(ctx, a.node, o.To.Listen, o.Count); err != nil {
 			return err

@@ -23,7 +23,7 @@ func TestAnAbsentPeerIsAnError(t *testing.T) {
 		node := open(t, cfg)
 
 		_, err := w.reach(bounded(t), node, absent.contact)
-		if w.Added {
+		if w.Meeting != dialled {
 			require.ErrorIs(t, err, sdk.ErrPeerLost)
 		} else {
 			require.ErrorIs(t, err, syscall.ECONNREFUSED)
@@ -148,14 +148,14 @@ func TestAPeerSuspendedBeforeItsFirstPacketTimesOut(t *testing.T) {
 		cfg := w.config(brief())
 		node, other := open(t, cfg), spawn(t, cfg)
 		gate, ctx := holdAt(t, other.contact, turnReady), bounded(t)
-		if w.Added {
+		if w.Meeting != dialled {
 			other.Suspend()
 		}
 		reached := background(func() error {
 			_, err := w.reach(ctx, node, gate.contact)
 			return err
 		})
-		if !w.Added {
+		if w.Meeting == dialled {
 			await(t, "the last turn", gate.reached)
 			other.Suspend()
 			gate.release()

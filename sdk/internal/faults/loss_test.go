@@ -145,7 +145,7 @@ func (s *scene) requireAftermath() {
 	require.EqualValues(t, 1, stats.PeersLost)
 	require.Zero(t, stats.Held)
 	require.Zero(t, stats.Devices[0].InFlight)
-	if err := s.region.Close(); s.way == dialledMsg || !errors.Is(err, sdk.ErrQuarantined) {
+	if err := s.region.Close(); !s.way.shares() || !errors.Is(err, sdk.ErrQuarantined) {
 		require.NoError(t, err)
 	}
 }
@@ -244,7 +244,7 @@ func TestClosingANodeWithASuspendedPeerDoesNotWaitForIt(t *testing.T) {
 	each(t, tcpWays, func(t *testing.T, w way) {
 		s := newScene(t, w, w.config(never))
 		waiters := s.block()
-		require.NoError(t, await(t, "Close", background(s.node.Close)))
+		require.ErrorIs(t, await(t, "Close", background(s.node.Close)), sdk.ErrUndelivered)
 		for name, result := range waiters {
 			require.ErrorIs(t, await(t, name, result), sdk.ErrClosed, name)
 		}
@@ -288,7 +288,7 @@ func TestAPeerRestartedOnItsPortsIsANewPeer(t *testing.T) {
 
 		require.ErrorIs(t, await(t, "the write to the old window", stale), sdk.ErrPeerLost)
 		requireLost(t, old.Peer)
-		if w.Added {
+		if w.Meeting != dialled {
 			_, err = node.AddPeer(ctx, first.Address)
 			require.ErrorIs(t, err, sdk.ErrPeerLost, "the old address must not reach the new process")
 		}
@@ -311,7 +311,7 @@ func TestWhatALostPeerHeldComesBack(t *testing.T) {
 				victim.Kill()
 			}
 			survivor.requireFloodLost()
-			if w != dialledMsg {
+			if w.shares() {
 				victim.Kill() // an RDM endpoint keeps its socket while the other end lives
 			}
 		}
@@ -341,14 +341,20 @@ func TestAPartitionLosesThePeerOnBothSidesUntilItHeals(t *testing.T) {
 		eventually(t, func() error { return errors.Join(a.measure().hasPeers(0), b.measure().hasPeers(0)) })
 
 		inWest.Up()
-		// An RDM endpoint still has its old socket, whose retransmission has backed off.
-		eventually(t, func() error {
-			if failure := a.ask(order{Verb: doConnect, Way: w, To: &b.contact}).Err; failure != "" {
-				return errors.New(failure)
+		for from, to := range map[*child]*child{a: b, b: a} {
+			if !w.shares() {
+				from.connect(w, to.contact)
+				continue
 			}
-			return nil
-		})
-		b.connect(w, a.contact)
+			// An RDM endpoint still has its old socket, whose retransmission has backed off, and
+			// the window takes no writer until what was on that has landed.
+			eventually(t, func() error {
+				if failure := from.ask(order{Verb: doConnect, Way: w, To: &to.contact}).Err; failure != "" {
+					return errors.New(failure)
+				}
+				return nil
+			})
+		}
 	})
 }
 
@@ -368,7 +374,7 @@ func TestAKilledPeerThatWasAddedByAddressIsLostOnceItMissesWork(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, addedRDM, addedRDM.config(never))
+			s := newScene(t, greetedRDM, greetedRDM.config(never))
 			strike(s)
 			await(t, "Done to close", s.client.Done())
 			require.ErrorIs(t, s.client.Err(), sdk.ErrPeerLost)

@@ -20,7 +20,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	rig.Play(rig.Roles{"node": playNode})
+	rig.Play(rig.Roles{"node": playNode, "heirs": playHeirs})
 	// Most tests wait out a peer_timeout, and use no processor meanwhile.
 	_ = flag.Set("test.parallel", "10")
 	m.Run()
@@ -51,29 +51,40 @@ var full = os.Getenv("WEFT_TEST_FULL") == "1"
 type way struct {
 	Provider config.Provider
 	Endpoint config.Endpoint
-	Added    bool // by address, and not dialled
+	Meeting  meeting
 }
 
-var (
-	dialledMsg = way{config.TCP, config.EndpointMsg, false}
-	dialledRDM = way{config.TCP, config.EndpointRDM, false}
-	addedRDM   = way{config.TCP, config.EndpointRDM, true}
+// meeting is how one node finds the other.
+type meeting string
 
-	dialledWays = []way{dialledMsg, dialledRDM}
-	tcpWays     = []way{dialledMsg, dialledRDM, addedRDM}
+const (
+	dialled meeting = "dialled"
+	added   meeting = "added"
+	// greeted is by an address that has no contacts, as on shm and EFA.
+	greeted meeting = "greeted"
 )
 
-func (w way) String() string {
-	name := string(w.Provider) + "-" + w.Endpoint.String()
-	if w.Added {
-		return name + "-added"
-	}
-	return name + "-dialled"
-}
+var (
+	dialledMsg = way{config.TCP, config.EndpointMsg, dialled}
+	dialledRDM = way{config.TCP, config.EndpointRDM, dialled}
+	addedAuto  = way{config.TCP, config.EndpointAuto, added}
+	addedRDM   = way{config.TCP, config.EndpointRDM, added}
+	greetedRDM = way{config.TCP, config.EndpointRDM, greeted}
+
+	dialledWays = []way{dialledMsg, dialledRDM}
+	// defaultWays are what a node with no setting gives.
+	defaultWays = []way{dialledMsg, addedAuto}
+	tcpWays     = []way{dialledMsg, dialledRDM, addedAuto, greetedRDM}
+)
+
+func (w way) String() string { return fmt.Sprintf("%v-%v-%s", w.Provider, w.Endpoint, w.Meeting) }
+
+// shares reports whether peers share an endpoint, which cannot be closed for one of them.
+func (w way) shares() bool { return w.Endpoint == config.EndpointRDM }
 
 // killTimeout is the longest peer_timeout with which a kill is still noticed.
 func (w way) killTimeout() time.Duration {
-	if w.Added {
+	if w.Meeting == greeted {
 		return brief()
 	}
 	return never

@@ -79,7 +79,7 @@ func TestRevokeCutsOffAWriterThatStaysSuspended(t *testing.T) {
 // An RDM endpoint cannot drop one peer's socket, so the rest of the write may
 // yet land. The SDK must say so, and keep the memory for it to land in.
 func TestRevokeQuarantinesWhatASuspendedWriterMayStillReach(t *testing.T) {
-	each(t, []way{dialledRDM, addedRDM}, func(t *testing.T, w way) {
+	each(t, []way{dialledRDM, greetedRDM}, func(t *testing.T, w way) {
 		node, owner, writer := flooded(t, w, brief())
 		writer.Suspend()
 		require.ErrorIs(t, owner.window.Revoke(bounded(t)), sdk.ErrQuarantined)
@@ -104,7 +104,7 @@ func TestQuarantinedPagesStayUntilTheSilentPeerIsDone(t *testing.T) {
 		"killed": func(c *child, _ way, _ contact) { c.Kill() },
 		"resumed": func(c *child, w way, owner contact) {
 			// With no control connection to close, only its next connection tells.
-			if c.Resume(); w.Added {
+			if c.Resume(); w.Meeting == greeted {
 				c.ask(order{Verb: doOutcome})
 				c.ask(order{Verb: doDone})
 				c.connect(w, owner)
@@ -112,7 +112,7 @@ func TestQuarantinedPagesStayUntilTheSilentPeerIsDone(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, []way{dialledRDM, addedRDM}, func(t *testing.T, w way) {
+			each(t, []way{dialledRDM, greetedRDM}, func(t *testing.T, w way) {
 				node, owner, writer := flooded(t, w, brief())
 				last := &owner.region.Bytes()[owner.region.Len()-1] // beyond the flood
 				*last = poison

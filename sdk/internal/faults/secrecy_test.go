@@ -44,7 +44,7 @@ func TestSecretsAndKeysStayOutOfLogsErrorsAndFormatting(t *testing.T) {
 	for _, spelling := range spellings(right) {
 		require.NotContains(t, wiretap.String(), spelling)
 	}
-	added := addedRDM.connect(t, other, owner.contact)
+	added := greetedRDM.connect(t, other, owner.contact)
 	foreign, done, err := owner.window.Export()
 	require.NoError(t, err)
 	done()
@@ -83,7 +83,7 @@ func TestSecretsAndKeysStayOutOfLogsErrorsAndFormatting(t *testing.T) {
 	_, failures[0] = other.Dial(ctx, owner.Listen, sdk.WithSecret(wrong))
 	_, failures[1] = dialled.Attach(ctx, owner.Token)
 	failures[2] = dialled.remote.Write(ctx, sdk.Bytes([]byte{1}), 0)
-	_, failures[3] = node.AddPeer(ctx, owner.Address)
+	_, failures[3] = node.AddPeer(ctx, editAddress(t, owner.Address, func(a *wire.Address) { a.Incarnation++ }))
 	_, failures[4] = sdk.ParseToken(string(tokenText[:len(tokenText)-1]))
 	_, failures[5] = sdk.ParseAddress(string(addressText[:len(addressText)-1]))
 	for i, err := range failures {
@@ -142,8 +142,8 @@ func TestAListenersTextIsQuotedAndCutShort(t *testing.T) {
 
 func TestAnAddressesTextIsQuoted(t *testing.T) {
 	t.Parallel()
-	cfg := addedRDM.config(never)
-	address := editAddress(t, serve(t, open(t, cfg), cfg).Address, func(a *wire.Address) { a.Routes[0].Transport.Scope = hostile })
+	cfg := greetedRDM.config(never)
+	address := editAddress(t, serve(t, open(t, cfg), cfg).Address, func(a *wire.Address) { a.Contacts, a.Routes[0].Transport.Scope = nil, hostile })
 	_, err := open(t, cfg).AddPeer(bounded(t), address)
 	require.ErrorIs(t, err, sdk.ErrInvalid)
 	requireQuoted(t, err.Error())

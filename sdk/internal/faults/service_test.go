@@ -14,6 +14,7 @@ import (
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
 const (
@@ -49,7 +50,7 @@ func newService(node *sdk.Node, cfg config.Config, listen string, options ...sdk
 		return nil, err
 	}
 	s := &service{contact: contact{Listen: listener.Addr().String()}}
-	if cfg.Endpoint == config.EndpointRDM {
+	if cfg.Endpoint != config.EndpointMsg {
 		if s.Address, err = node.Address(); err != nil {
 			return nil, err
 		}
@@ -95,15 +96,43 @@ type client struct {
 }
 
 func (w way) reach(ctx context.Context, node *sdk.Node, to contact, options ...sdk.ConnOption) (c client, err error) {
-	if w.Added {
-		c.Peer, err = node.AddPeer(ctx, to.Address)
-	} else {
+	switch w.Meeting {
+	case dialled:
 		c.Peer, err = node.Dial(ctx, to.Listen, options...)
+	case added:
+		c.Peer, err = node.AddPeer(ctx, to.Address)
+	case greeted:
+		if to.Address, err = edited(to.Address, dropContacts); err == nil {
+			c.Peer, err = node.AddPeer(ctx, to.Address)
+		}
 	}
 	if err == nil {
 		c.remote, err = c.Attach(ctx, to.Token)
 	}
 	return c, err
+}
+
+func dropContacts(a *wire.Address) { a.Contacts = nil }
+
+func edited(address sdk.Address, edit func(*wire.Address)) (result sdk.Address, err error) {
+	sealed, err := address.MarshalBinary()
+	if err != nil {
+		return result, err
+	}
+	fields, err := wire.ParseAddress(sealed)
+	if err != nil {
+		return result, err
+	}
+	edit(&fields)
+	err = result.UnmarshalBinary(fields.Bytes())
+	return result, err
+}
+
+func editAddress(t testing.TB, address sdk.Address, edit func(*wire.Address)) sdk.Address {
+	t.Helper()
+	result, err := edited(address, edit)
+	require.NoError(t, err)
+	return result
 }
 
 // connect returns a client that has been seen to work.

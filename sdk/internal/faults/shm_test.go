@@ -19,8 +19,8 @@ import (
 // here is in a child, which can be killed whatever it does.
 
 var (
-	dialledSHM = way{config.SHM, config.EndpointRDM, false}
-	shmWays    = []way{dialledSHM, {config.SHM, config.EndpointRDM, true}}
+	dialledSHM = way{config.SHM, config.EndpointRDM, dialled}
+	shmWays    = []way{dialledSHM, {config.SHM, config.EndpointRDM, greeted}}
 )
 
 // spawnSHM also returns the child's file in /dev/shm.

@@ -1,6 +1,6 @@
 // Package handshake is the conversation on the TCP connection between Dial and
 // Listen: versions, authentication, and the terms of the fabric connection.
-// Afterwards the connection only tells each side when the other is gone.
+// Afterwards the connection is the SDK's, for telling whether the other side lives.
 //
 //	dialer                          listener
 //	preamble                    ->
@@ -34,6 +34,9 @@ const magic = "WEFT"
 // ErrRefused is in the chain of an error that reports the other side's refusal.
 var ErrRefused = errors.New("the peer refused the connection")
 
+// ErrCrossed is the refusal of a node that is connecting to the dialer at the same moment.
+var ErrCrossed = errors.New("the two nodes are connecting to each other")
+
 // step is any one turn of the conversation; only its own fields are set.
 type step struct {
 	Refusal    string           `json:"refusal,omitempty"`
@@ -42,6 +45,8 @@ type step struct {
 	Transports []wire.Transport `json:"transports,omitempty"`
 	Party      *wire.Party      `json:"party,omitempty"`
 	Pairs      []wire.Pair      `json:"pairs,omitempty"`
+	Attempt    uint64           `json:"attempt,omitempty"`
+	Crossed    bool             `json:"crossed,omitempty"`
 }
 
 // conversation is what both sides share. The caller sets the deadlines.
@@ -109,6 +114,9 @@ func (c *conversation) read() (s step, err error) {
 	if json.Unmarshal(body, &s) != nil {
 		return s, c.Refuse(errors.New("a handshake step is malformed"))
 	}
+	if s.Crossed {
+		return s, ErrCrossed
+	}
 	if s.Refusal != "" {
 		return s, fmt.Errorf("%w: %.1000q", ErrRefused, s.Refusal)
 	}
@@ -124,7 +132,7 @@ func (c *conversation) exchange(s step) (step, error) {
 
 // Refuse tells the other side why the handshake ends, and returns why.
 func (c *conversation) Refuse(why error) error {
-	_ = c.send(step{Refusal: why.Error()}) // a courtesy: the reason matters more than its delivery
+	_ = c.send(step{Refusal: why.Error(), Crossed: errors.Is(why, ErrCrossed)}) // a courtesy: the reason matters more than its delivery
 	return why
 }
 

@@ -76,7 +76,7 @@ func (r recording) Write(b []byte) (int, error) {
 func (s *side) dial(rw io.ReadWriter) {
 	d := NewDialer(recording{rw, &s.said}, s.secret)
 	if s.chosen, s.theirs, s.err = d.Propose(s.transports); s.err == nil {
-		s.err = d.Join(s.party, s.pairs)
+		_, s.err = d.Join(s.party, s.pairs)
 	}
 }
 
@@ -86,7 +86,7 @@ func (s *side) listen(rw io.ReadWriter) {
 		s.theirs, s.pairs, s.err = l.Offer(s.transports[s.chosen], s.party)
 	}
 	if s.err == nil {
-		s.err = l.Ready()
+		s.err = l.Ready(0)
 	}
 }
 

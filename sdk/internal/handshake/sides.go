@@ -99,10 +99,11 @@ func (d *Dialer) Propose(transports []wire.Transport) (int, *wire.Party, error) 
 	return slices.Index(transports, offer.Transports[0]), offer.Party, d.checkParty(offer.Party)
 }
 
-// Join gives the dialer's terms, and returns once the listener expects the links.
-func (d *Dialer) Join(party *wire.Party, pairs []wire.Pair) error {
-	_, err := d.exchange(step{Party: party, Pairs: pairs})
-	return err
+// Join gives the dialer's terms, and returns once the listener expects the links,
+// with what that gave to Ready.
+func (d *Dialer) Join(party *wire.Party, pairs []wire.Pair) (attempt uint64, err error) {
+	ready, err := d.exchange(step{Party: party, Pairs: pairs})
+	return ready.Attempt, err
 }
 
 // Listener is the called side: Hear, Offer and Ready, or Refuse.
@@ -162,5 +163,6 @@ func (l *Listener) Offer(t wire.Transport, party *wire.Party) (*wire.Party, []wi
 	return join.Party, join.Pairs, nil
 }
 
-// Ready tells the dialer to bring up the links.
-func (l *Listener) Ready() error { return l.send(step{}) }
+// Ready tells the dialer to bring up the links. A connection by address has an
+// attempt, as in [wire.Party], which the listener knows only now.
+func (l *Listener) Ready(attempt uint64) error { return l.send(step{Attempt: attempt}) }

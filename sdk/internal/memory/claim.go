@@ -11,6 +11,18 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
+// ErrUnreadable is the error for memory that would crash whoever touched it.
+var ErrUnreadable = errors.New("the CPU cannot read all of the memory: it is unmapped, PROT_NONE, past the end of its file, or a device's")
+
+// protection is what the CPU may do with memory.
+type protection uint8
+
+const (
+	inaccessible protection = iota
+	readOnly
+	readWrite
+)
+
 // Claim is a region's hold on a block, or on a part of one.
 type Claim struct {
 	Data   []byte
@@ -51,7 +63,11 @@ func (r *Registry) Register(data []byte) (*Claim, error) {
 		return c, nil
 	}
 	r.mu.Unlock()
-	b := &block{data: data, writable: writable(data), pinner: new(runtime.Pinner)}
+	access := protectionOf(data)
+	if access == inaccessible {
+		return nil, ErrUnreadable
+	}
+	b := &block{data: data, writable: access == readWrite, pinner: new(runtime.Pinner)}
 	b.pinner.Pin(&data[0]) // does nothing to memory that is not Go's
 	// A Pinner that is collected while it pins is a panic, and a region that is
 	// never closed should only be a leak.

@@ -5,6 +5,7 @@
 package memory
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"sync/atomic"
@@ -36,7 +37,7 @@ func Map(size int) (*Mapping, error) {
 	}
 	whole, err := unix.Mmap(-1, 0, size+slack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
-		return nil, fmt.Errorf("map %s: %w", worker.Size(size), err)
+		return nil, fmt.Errorf("map %s: %w", worker.Size(size), explainShortage(err))
 	}
 	data := whole
 	if slack > 0 {
@@ -44,6 +45,23 @@ func Map(size int) (*Mapping, error) {
 		preferHugePages(data[:size&^(hugePage-1)])
 	}
 	return &Mapping{Data: data[:size:size], whole: whole}, nil
+}
+
+// explainShortage names the limit behind a mapping that failed for want of memory.
+func explainShortage(err error) error {
+	if !errors.Is(err, unix.ENOMEM) {
+		return err
+	}
+	for _, limit := range []struct {
+		resource   int
+		name, flag string
+	}{{unix.RLIMIT_AS, "address space", "-v"}, {unix.RLIMIT_DATA, "data", "-d"}} {
+		var set unix.Rlimit
+		if unix.Getrlimit(limit.resource, &set) == nil && set.Cur != unix.RLIM_INFINITY {
+			return fmt.Errorf("%w: the limit on the process's %s is %s; raise it with `ulimit %s`", err, limit.name, worker.Size(set.Cur), limit.flag)
+		}
+	}
+	return fmt.Errorf("%w: the limit is the host's memory (vm.overcommit_memory), or the number of mappings (vm.max_map_count)", err)
 }
 
 func mapFile(file *os.File, size int) (*Mapping, error) {
@@ -56,7 +74,7 @@ func mapFile(file *os.File, size int) (*Mapping, error) {
 	}
 	data, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
-		return nil, fmt.Errorf("map %s, which must be open for reading and writing: %w", file.Name(), err)
+		return nil, fmt.Errorf("map %s, which must be open for reading and writing: %w", file.Name(), explainShortage(err))
 	}
 	return &Mapping{Data: data, whole: data}, nil
 }

@@ -9,6 +9,6 @@ import (
 
 // On other systems no node opens. These stand-ins only let the package compile.
 
-func preferHugePages([]byte)        {}
-func reserve(*os.File, int64) error { return errors.ErrUnsupported }
-func writable([]byte) bool          { return false }
+func preferHugePages([]byte)         {}
+func reserve(*os.File, int64) error  { return errors.ErrUnsupported }
+func protectionOf([]byte) protection { return inaccessible }

@@ -19,6 +19,9 @@ type Traits struct {
 	OnDemand bool
 	// Listens says that an endpoint's name is a TCP port, which is open for as long as it is.
 	Listens bool
+	// Paced says that a packet waits behind the RMA in flight, which moves at the pace
+	// of a network or of the peer's processor: see package flow.
+	Paced bool
 	// HostLocal says that peers must share the host, the user and the library's
 	// release. It also means no FI_MR_VIRT_ADDR, with which shm checks no key or range.
 	HostLocal bool
@@ -74,13 +77,13 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 	msg := endpoint == config.EndpointMsg
 	switch provider {
 	case config.TCP:
-		t.UsesIP, t.Connected, t.OnDemand, t.Listens, t.Inject = true, true, true, true, true
+		t.UsesIP, t.Connected, t.OnDemand, t.Listens, t.Paced, t.Inject = true, true, true, true, true, true
 		t.Packet, t.Window = 16<<10, 64
 		if msg {
 			t.Receives = 4 // a stream only waits when there is none, and each peer has its own
 		}
 	case config.SHM:
-		t.HostLocal, t.Atomics, t.Doorbell, t.OutlivesClose, t.Inject = true, true, true, true, true
+		t.HostLocal, t.Atomics, t.Doorbell, t.OutlivesClose, t.Paced, t.Inject = true, true, true, true, true, true
 		t.Packet, t.Eager, t.Receives, t.Polls = 4<<10, 16<<10, 128, 24
 	case config.Verbs:
 		t.UsesIP, t.Connected, t.Hardware, t.Atomics, t.Polls = true, true, true, msg, 4

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 )
 
 // Address is all that it takes to greet a node over the fabric.
@@ -12,7 +13,13 @@ type Address struct {
 	Incarnation Incarnation `json:"incarnation"`
 	Secret      Secret      `json:"secret"`
 	Routes      []Route     `json:"routes"` // in the node's order of preference
+	// Contacts are the TCP ports at which it takes a handshake under the secret, one for each interface.
+	Contacts []netip.AddrPort `json:"contacts,omitempty"`
+	Features Features         `json:"features,omitempty"`
 }
+
+// MaxContacts is the most that an address lists.
+const MaxContacts = 64
 
 // Route lists a node's devices on one transport.
 type Route struct {
@@ -48,6 +55,14 @@ func ParseAddress(sealed []byte) (Address, error) {
 		}
 		if err := validateNames(route.Names); err != nil {
 			return Address{}, fmt.Errorf("the address is malformed: %w", err)
+		}
+	}
+	if len(a.Contacts) > MaxContacts {
+		return Address{}, fmt.Errorf("the address is malformed: it lists %d interfaces; the limit is %d", len(a.Contacts), MaxContacts)
+	}
+	for _, contact := range a.Contacts {
+		if ip := contact.Addr(); contact.Port() == 0 || ip.IsUnspecified() || ip.IsMulticast() || ip.Zone() != "" {
+			return Address{}, errors.New("the address is malformed: an interface in it names no one host and port")
 		}
 	}
 	return a, nil

@@ -31,6 +31,10 @@ const (
 	Ask
 	// Answer ends a request. Word: id. Body: a Reply.
 	Answer
+	// Access says what an attached peer may do in a window now. Word: the window. Body: a Permit.
+	Access
+	// Origin names the sender's end of its TCP connection to an RDM endpoint. Word: link<<16|port.
+	Origin
 )
 
 // FrameFlags qualify a frame.
@@ -76,7 +80,7 @@ func (f *Frame) Parse(b []byte) (rest []byte, err error) {
 		return nil, errShortFrame
 	}
 	f.Type, f.Flags, f.Word, f.Body = FrameType(b[0]), FrameFlags(b[1]), le.Uint64(b[4:]), b[FrameHeaderSize:end]
-	if f.Type < Message || f.Type > Answer {
+	if f.Type < Message || f.Type > Origin {
 		return nil, fmt.Errorf("unknown frame type %d", f.Type)
 	}
 	return b[end:], nil

@@ -107,11 +107,11 @@ func FuzzAddress(f *testing.F) {
 func FuzzParty(f *testing.F) {
 	f.Add(Encode(&sampleParty))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		party, err := ParseParty(body)
+		party, err := ParseAcceptance(body)
 		if err != nil {
 			return
 		}
-		again, err := ParseParty(Encode(&party))
+		again, err := ParseAcceptance(Encode(&party))
 		require.NoError(t, err)
 		require.Equal(t, Encode(&party), Encode(&again))
 	})

@@ -105,9 +105,9 @@ func TestPacketsKeepTheirEncoding(t *testing.T) {
 	greeting, err := ParseGreeting(Encode(&sampleGreeting))
 	require.NoError(t, err)
 	assert.Equal(t, sampleGreeting, greeting)
-	party, err := ParseParty(Encode(&sampleParty))
+	acceptance, err := ParseAcceptance(Encode(&sampleParty))
 	require.NoError(t, err)
-	assert.Equal(t, sampleParty, party)
+	assert.Equal(t, sampleParty, acceptance.Party)
 }
 
 type namedFrame struct {
@@ -148,6 +148,11 @@ func sampleFrames() []namedFrame {
 		{"answer denied", answer(Reply{Status: Denied})},
 		{"answer failed", answer(Reply{Status: Failed, Text: "disk full"})},
 		{"answer full", answer(Reply{Status: Full})},
+		{"access", Frame{Access, 0, 9, (&Permit{Writes: WritesHeld, Grants: sampleGrants}).Append(nil)}},
+		{"origin", Frame{Origin, 0, 3<<16 | 7000, nil}},
+		{"ask shutting down", ask(Revoke, uint64(ShuttingDown))},
+		{"ask suspend", ask(Suspend)},
+		{"answer quarantined", answer(Reply{Status: Quarantined})},
 	}
 }
 
@@ -163,6 +168,10 @@ func (f *Frame) recode() ([]byte, error) {
 	case Want, Unwant, Spent:
 		mask, err := ParseMask(f.Body)
 		return AppendMask(nil, mask), err
+	case Access:
+		var p Permit
+		err := p.Parse(f.Body)
+		return p.Append(nil), err
 	case Ask:
 		var r Request
 		err := r.Parse(f.Body)

@@ -67,6 +67,8 @@ const (
 	// Leads on a Heartbeat says that its sender has many peers and beats slowly,
 	// and asks the receiver to wait for its beats.
 	Leads
+	// Expelled on a Bye says that the sender counts the receiver as lost.
+	Expelled
 )
 
 // HeaderSize is the length of an encoded Header.

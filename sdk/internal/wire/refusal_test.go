@@ -71,7 +71,7 @@ func TestTermsOutsideTheLimitsAreRefused(t *testing.T) {
 	} {
 		party := sampleParty
 		spoil(&party)
-		_, err := ParseParty(Encode(&party))
+		_, err := ParseAcceptance(Encode(&party))
 		assert.Error(t, err, name)
 	}
 	for _, pairs := range [][]Pair{nil, {{2, 0}}, {{0, 3}}, {{-1, 0}}, {{0, -1}}, make([]Pair, MaxLinks+1)} {
@@ -87,8 +87,8 @@ func TestBodiesOutsideTheLimitsAreRefused(t *testing.T) {
 		"a negative size":          {Type: Announce, Body: (&Announcement{Size: -1}).Append(nil)},
 		"too many keys":            {Type: Announce, Body: (&Announcement{Grants: append(most, Grant{})}).Append(nil)},
 		"half a key":               {Type: Answer, Body: make([]byte, 9+8)},
-		"an unknown status":        {Type: Answer, Body: (&Reply{Status: Full + 1}).Append(nil)},
-		"an unknown request":       {Type: Ask, Body: (&Request{Verb: Atomic + 1}).Append(nil)},
+		"an unknown status":        {Type: Answer, Body: (&Reply{Status: Quarantined + 1}).Append(nil)},
+		"an unknown request":       {Type: Ask, Body: (&Request{Verb: Suspend + 1}).Append(nil)},
 		"a short mask":             {Type: Want, Body: make([]byte, 7)},
 	} {
 		_, err := f.recode()

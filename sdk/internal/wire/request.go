@@ -12,12 +12,12 @@ type WindowID uint64
 type Verb uint8
 
 const (
-	// Echo only proves that the peer lives.
+	// Echo proves that the peer lives. Args, with Fencing: 0, or the receiver's id for
+	// another connection between the two nodes, which it must end before it answers.
 	Echo Verb = iota + 1
 	// Attach asks for a window's grants. Args: the two halves of its secret.
 	Attach
-	// Revoke asks an attached peer to stop using a window and drain. Args: 1 if
-	// the reason is that the owner is leaving.
+	// Revoke asks an attached peer to stop using a window and drain. Args: a Reason.
 	Revoke
 	// Notify counts a write that has landed. Args: the value.
 	Notify
@@ -26,6 +26,21 @@ const (
 	// Atomic changes a word. Args: offset, width<<8|operation, operand,
 	// operand mask, comparand, comparand mask.
 	Atomic
+	// Suspend asks an attached peer to post nothing more under its grants, and to
+	// answer once nothing is in flight. An Access frame brings new ones.
+	Suspend
+)
+
+// Reason says why a window is revoked.
+type Reason uint64
+
+const (
+	// Withdrawn means that the window is closing.
+	Withdrawn Reason = iota
+	// Leaving means that the owner is closing the connection.
+	Leaving
+	// ShuttingDown is Leaving, but the operations under way may finish.
+	ShuttingDown
 )
 
 // Request is the body of an Ask frame.
@@ -52,7 +67,7 @@ func (r *Request) Parse(body []byte) error {
 		return errShortFrame
 	}
 	r.Verb, r.Window = Verb(body[0]), WindowID(le.Uint64(body[1:]))
-	if r.Verb < Echo || r.Verb > Atomic {
+	if r.Verb < Echo || r.Verb > Suspend {
 		return fmt.Errorf("unknown request %d", r.Verb)
 	}
 	for i := range r.Args {
@@ -75,6 +90,8 @@ const (
 	Failed
 	// Full means that the window holds as many notifications as it may.
 	Full
+	// Quarantined means that the window takes no new writer: see WritesRefused.
+	Quarantined
 )
 
 // MaxText is the longest explanation in a Reply.
@@ -107,7 +124,7 @@ func (r *Reply) Parse(body []byte) (err error) {
 	switch rest := body[9:]; {
 	case r.Status == OK:
 		r.Grants, err = parseGrants(nil, rest)
-	case r.Status > Full || len(rest) > MaxText:
+	case r.Status > Quarantined || len(rest) > MaxText:
 		err = fmt.Errorf("malformed reply with status %d", r.Status)
 	default:
 		r.Text = string(rest)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/credit"
@@ -51,6 +52,8 @@ type Party struct {
 	// old Greeting cannot displace a newer connection.
 	Attempt  uint64   `json:"attempt,omitempty"`
 	Features Features `json:"features,omitempty"`
+	// Via is the address at which a listener's handshake arrived, as it sees that.
+	Via netip.Addr `json:"via,omitzero"`
 }
 
 // Validate checks that a peer's terms are within the protocol's limits.
@@ -97,34 +100,11 @@ func ValidatePairs(pairs []Pair, callers, called int) error {
 	return nil
 }
 
-// Greeting opens a connection to a node that is known by its Address.
-type Greeting struct {
-	Version int    `json:"version"`
-	Secret  Secret `json:"secret"` // from the Address
-	Party   Party  `json:"party"`
-	Pairs   []Pair `json:"pairs"`
-}
-
 // Encode returns the JSON form of one of this package's terms.
-func Encode[T Party | Greeting | Address](terms *T) []byte {
+func Encode[T Party | Greeting | Acceptance | Address](terms *T) []byte {
 	b, err := json.Marshal(terms)
 	if err != nil {
 		panic(err) // these types hold only numbers, strings and bytes
 	}
 	return b
-}
-
-// ParseGreeting decodes a Greet packet's body. The caller checks the secret
-// first, and then the terms, so that a stranger learns nothing.
-func ParseGreeting(body []byte) (g Greeting, err error) {
-	err = json.Unmarshal(body, &g)
-	return g, err
-}
-
-// ParseParty decodes and validates a Welcome packet's body.
-func ParseParty(body []byte) (p Party, err error) {
-	if err := json.Unmarshal(body, &p); err != nil {
-		return p, err
-	}
-	return p, p.Validate()
 }

@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -52,6 +54,24 @@ func IP(name wire.Name) (netip.AddrPort, bool) {
 		return netip.AddrPort{}, false
 	}
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(name[2:])), true
+}
+
+// WithIP returns an IP name that has another host's address, and the same port.
+func WithIP(name wire.Name, addr netip.Addr) wire.Name {
+	if addr.Is4() {
+		return slices.Concat(wire.Name{2, 0}, name[2:4], addr.AsSlice(), make([]byte, 8))
+	}
+	return slices.Concat(wire.Name{10, 0}, name[2:4], make([]byte, 4), addr.AsSlice(), make([]byte, 4))
+}
+
+// inOwnZone gives a link-local name this device's zone. The one that it came with
+// numbers an interface of the other host.
+func (w *Worker) inOwnZone(name wire.Name) wire.Name {
+	const zoneAt = 24
+	if ip, _ := IP(name); w.traits.UsesIP && ip.Addr().Is6() && ip.Addr().IsLinkLocalUnicast() {
+		return slices.Concat(name[:zoneAt], w.name[zoneAt:])
+	}
+	return name
 }
 
 // CheckName refuses a name that is not of the provider's form. libfabric would
@@ -128,9 +148,13 @@ func (w *Worker) Insert(name wire.Name) (*Address, error) {
 	if w.traits.UsesIP && len(name) != len(w.name) {
 		return nil, errFamily
 	}
+	name = w.inOwnZone(name)
 	a := &Address{worker: w, name: bytes.Clone(name), holders: 1}
 	spellings := []wire.Name{name}
 	if w.traits.HostLocal {
+		if err := descriptor.Need(2); err != nil {
+			return nil, err
+		}
 		for _, old := range w.addresses {
 			old.evictIfIdle()
 		}

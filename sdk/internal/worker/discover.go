@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -145,6 +146,9 @@ func ask(hints []hint) (found *sys.Info, err error) {
 // entries. If there are none, the error names the hint that was refused, where
 // libfabric says only "No data available".
 func find(provider config.Provider, endpoint config.Endpoint, source Source) (list *sys.Info, usable []*sys.Info, err error) {
+	if err := descriptor.Need(openDescriptors); err != nil {
+		return nil, nil, err
+	}
 	if err := LoadLibrary(); err != nil {
 		return nil, nil, err
 	}
@@ -161,7 +165,7 @@ func find(provider config.Provider, endpoint config.Endpoint, source Source) (li
 	if err != nil {
 		return nil, nil, explain(hints, err)
 	}
-	if usable = sift(provider, list); len(usable) == 0 {
+	if usable = sift(provider, list, source); len(usable) == 0 {
 		sys.Freeinfo(list)
 		return nil, nil, errors.New("it offers only layers or addresses that Weft does not use; on verbs, give the device an IP address")
 	}
@@ -189,14 +193,15 @@ type refusal struct {
 func (r *refusal) Error() string { return r.text }
 func (r *refusal) Unwrap() error { return r.cause }
 
-// sift keeps the entries of one stack of providers, the thinnest.
-func sift(provider config.Provider, list *sys.Info) (usable []*sys.Info) {
+// sift keeps the entries of one stack of providers, the thinnest. Nearly every
+// interface has a link-local address, so one of those counts only if it was asked for.
+func sift(provider config.Provider, list *sys.Info, source Source) (usable []*sys.Info) {
 	best := ""
 	for info := list; info != nil; info = info.Next {
 		d := describe(info)
 		if fabric := provider.Fabric(); fabric != "" && d.Fabric != fabric ||
 			strings.Contains(d.Stack, "ofi_rxd") || strings.HasSuffix(d.Domain, "-xrc") ||
-			traits.Of(provider, config.EndpointRDM).UsesIP && (!d.Addr.IsValid() || d.Addr.IsLinkLocalUnicast() && d.Addr.Is6()) {
+			traits.Of(provider, config.EndpointRDM).UsesIP && (!d.Addr.IsValid() || d.Addr.IsLinkLocalUnicast() && d.Addr.Is6() && !source.Addr.Addr().IsValid()) {
 			continue
 		}
 		if best == "" || strings.Count(d.Stack, ";") < strings.Count(best, ";") {

@@ -3,9 +3,11 @@ package worker
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"unsafe"
 
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -14,6 +16,8 @@ import (
 type Endpoint struct {
 	worker *Worker
 	ep     *sys.FidEp
+	remote netip.AddrPort // if it is connected
+	socket descriptor.Socket
 }
 
 // Route is the way to one peer.
@@ -80,10 +84,27 @@ func (e *Endpoint) Close() {
 
 // Connect starts to connect to a peer's passive endpoint. Nothing but receives
 // may be posted until an Event says that it is done.
-func (w *Worker) Connect(name wire.Name, data []byte) (*Endpoint, error) {
+func (w *Worker) Connect(name wire.Name, data []byte) (e *Endpoint, err error) {
 	if len(name) != len(w.name) {
 		return nil, errFamily
 	}
+	if err := descriptor.Need(1); err != nil {
+		return nil, err
+	}
+	socket := w.connecting(func() { e, err = w.connect(w.inOwnZone(name), data) }, func(s descriptor.Socket) bool {
+		if err != nil {
+			return false
+		}
+		local, remote := e.ends()
+		return s.Local == local && s.Remote == remote
+	})
+	if err == nil {
+		e.socket = socket
+	}
+	return e, err
+}
+
+func (w *Worker) connect(name wire.Name, data []byte) (*Endpoint, error) {
 	info, err := sys.Dupinfo(w.info)
 	if err != nil {
 		return nil, err
@@ -96,6 +117,7 @@ func (w *Worker) Connect(name wire.Name, data []byte) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	e.remote, _ = IP(name)
 	if err := sys.Connect(e.ep, info.DestAddr, unsafe.Pointer(&data[0]), uint64(len(data))); err != nil {
 		e.Close()
 		return nil, fmt.Errorf("fi_connect: %w", err)
@@ -120,6 +142,10 @@ func (r *Request) Accept() (*Endpoint, error) {
 	e, err := r.worker.newEndpoint(r.info, &r.worker.eq.Fid)
 	if err != nil {
 		return nil, err
+	}
+	if r.worker.traits.Listens {
+		remote := (*sys.Sockaddr)(r.info.DestAddr).AddrPort()
+		e.remote = netip.AddrPortFrom(remote.Addr().WithZone(""), remote.Port())
 	}
 	if err := sys.Accept(e.ep, nil, 0); err != nil {
 		e.Close()
@@ -154,7 +180,9 @@ type eventBuffer struct {
 func (w *Worker) NextEvent() (Event, bool) {
 	var kind uint32
 	buffer := &w.memory.event
-	size, err := sys.EqRead(w.eq, &kind, unsafe.Pointer(buffer), uint64(unsafe.Sizeof(*buffer)), 0)
+	var size int
+	var err error
+	w.accepting(func() { size, err = sys.EqRead(w.eq, &kind, unsafe.Pointer(buffer), uint64(unsafe.Sizeof(*buffer)), 0) })
 	switch {
 	case errors.Is(err, sys.FI_EAVAIL):
 		return w.nextFailure()

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -61,6 +62,16 @@ func (s *sleeper) watch(fd int) error {
 	defer s.watching.Unlock()
 	s.watched = append(s.watched, fd)
 	return unix.EpollCtl(s.set, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
+}
+
+// waits returns the descriptors that are watched.
+func (s *sleeper) waits() (waits []descriptor.FD) {
+	s.watching.Lock()
+	defer s.watching.Unlock()
+	for _, fd := range s.watched {
+		waits = append(waits, descriptor.FD(fd))
+	}
+	return waits
 }
 
 // unwatch forgets the provider's objects and descriptors.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -20,6 +21,7 @@ type sleeper struct {
 }
 
 func (*sleeper) open() error              { return errors.ErrUnsupported }
+func (*sleeper) waits() []descriptor.FD   { return nil }
 func (*sleeper) unwatch()                 {}
 func (*sleeper) close()                   {}
 func (*sleeper) watch(int) error          { return errors.ErrUnsupported }

@@ -46,6 +46,7 @@ type Worker struct {
 
 	batch
 	sleeper
+	sockets
 
 	// lifetime is held to read while registering, and to write while closing.
 	lifetime              sync.RWMutex
@@ -74,8 +75,7 @@ func Open(index int, provider config.Provider, endpoint config.Endpoint, source 
 	if w.info, err = sys.Dupinfo(usable[0]); err != nil {
 		return nil, err
 	}
-	// shm takes the signal handlers when an endpoint opens, and efa opens one of shm's.
-	if err := sys.KeepSignalHandlers(func() error { return w.open(endpoint == config.EndpointMsg) }); err != nil {
+	if err := w.opening(func() error { return w.open(endpoint == config.EndpointMsg) }); err != nil {
 		return nil, errors.Join(w.explainLimit(err), w.Close())
 	}
 	return w, nil
@@ -200,7 +200,7 @@ func (w *Worker) Renew() error {
 	if err := w.renewQueue(); err != nil {
 		return err
 	}
-	return sys.KeepSignalHandlers(func() error {
+	return w.opening(func() error {
 		e, err := w.newEndpoint(w.info, &w.av.Fid)
 		if err != nil {
 			return errors.Join(err, w.renewQueue()) // polling must not reach what was abandoned
@@ -236,12 +236,18 @@ func (w *Worker) readLimit(option int32, limit *int) {
 	}
 }
 
-func (w *Worker) readName(fid *sys.Fid) error {
+func getName(fid *sys.Fid) (wire.Name, error) {
 	name, size := make(wire.Name, wire.MaxName), uint64(wire.MaxName)
 	if err := sys.Getname(fid, unsafe.Pointer(&name[0]), &size); err != nil {
+		return nil, err
+	}
+	return name[:size:size], nil
+}
+
+func (w *Worker) readName(fid *sys.Fid) (err error) {
+	if w.name, err = getName(fid); err != nil {
 		return err
 	}
-	w.name = name[:size:size]
 	return CheckName(w.provider, w.name)
 }
 

@@ -1,0 +1,105 @@
+package descriptor
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// Census keeps track of a provider's descriptors. libfabric watches each of them in
+// an epoll set that hangs from the wait descriptors of its queues, and /proc lists
+// the members of a set. So one that is found this way is not the application's.
+// The zero value is ready, and it does no locking.
+type Census struct {
+	members map[member]finding
+}
+
+// member is a descriptor in an epoll set. The inode tells it from a later one with its number.
+type member struct {
+	fd    FD
+	inode uint64
+}
+
+type finding struct {
+	isSocket bool
+	socket   Socket
+}
+
+// Take keeps all that hangs from the wait descriptors from child processes, and
+// returns the TCP sockets among them. It fails if /proc cannot be read.
+func (c *Census) Take(waits []FD) (sockets []Socket, err error) {
+	found := make(map[member]finding, len(c.members))
+	signals := make(map[uint64]bool)
+	for _, fd := range waits {
+		unix.CloseOnExec(int(fd))
+	}
+	for sets := append([]FD(nil), waits...); len(sets) > 0; sets = sets[1:] {
+		members, err := membersOf(sets[0])
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range members {
+			if _, again := found[m]; again {
+				continue
+			}
+			f, known := c.members[m]
+			if !known {
+				var stat unix.Stat_t
+				if unix.Fstat(int(m.fd), &stat) != nil || stat.Ino != m.inode {
+					continue
+				}
+				unix.CloseOnExec(int(m.fd))
+				f = finding{isSocket: stat.Mode&unix.S_IFMT == unix.S_IFSOCK, socket: SocketAt(m.fd)}
+				if f.isSocket && !f.socket.Valid() {
+					signals[m.inode] = true
+				}
+			}
+			if found[m] = f; f.socket.Valid() {
+				sockets = append(sockets, f.socket)
+			} else if !f.isSocket {
+				sets = append(sets, m.fd)
+			}
+		}
+	}
+	c.members = found
+	return sockets, confineOtherEnds(signals)
+}
+
+// membersOf reads lines such as "tfd: 8 events: 19 data: 5 pos:0 ino:23d42 sdev:9".
+// Any descriptor but an epoll set has none.
+func membersOf(set FD) (members []member, err error) {
+	info, err := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(int(set)))
+	for line := range bytes.Lines(info) {
+		rest, isMember := bytes.CutPrefix(line, []byte("tfd:"))
+		if !isMember {
+			continue
+		}
+		number, rest, _ := bytes.Cut(bytes.TrimLeft(rest, " "), []byte(" "))
+		_, rest, _ = bytes.Cut(rest, []byte("ino:"))
+		hex, _, _ := bytes.Cut(rest, []byte(" "))
+		fd, fdErr := strconv.Atoi(string(number))
+		if inode, inodeErr := strconv.ParseUint(string(hex), 16, 64); fdErr == nil && inodeErr == nil {
+			members = append(members, member{FD(fd), inode})
+		}
+	}
+	return members, err
+}
+
+// confineOtherEnds is for the socket pairs with which libfabric wakes itself. Only
+// the end that it reads is in a set. The kernel gave the other the next inode.
+func confineOtherEnds(inodes map[uint64]bool) error {
+	if len(inodes) == 0 {
+		return nil
+	}
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		var stat unix.Stat_t
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && unix.Fstat(fd, &stat) == nil &&
+			stat.Mode&unix.S_IFMT == unix.S_IFSOCK && inodes[stat.Ino-1] {
+			unix.CloseOnExec(fd)
+		}
+	}
+	return err
+}

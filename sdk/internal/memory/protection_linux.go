@@ -1,0 +1,74 @@
+package memory
+
+import (
+	"bufio"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxProbed is the number of pages up to which touching each is cheaper than reading the process's map.
+const maxProbed = 16
+
+// protectionOf returns the least protection of any page of data, which is not empty.
+func protectionOf(data []byte) protection {
+	page := uintptr(os.Getpagesize())
+	first, last := address(data)&^3, address(data[len(data)-1:])&^3
+	// The map does not show where a file ends.
+	least := min(probe(first), probe(last))
+	if last-first > maxProbed*page {
+		if mapped, ok := lookUp(first, last); ok {
+			return min(least, mapped)
+		}
+	}
+	for at := first&^(page-1) + page; at < last && least != inaccessible; at += page {
+		least = min(least, probe(at))
+	}
+	return least
+}
+
+// probe has the kernel compare a word, and then OR zero into it, atomically. That
+// changes nothing, and gives EFAULT where an access of ours would be a crash. The order
+// matters: only the first waits for a page that userfaultfd supplies.
+func probe(word uintptr) protection {
+	const private = 128
+	const wakeOp, orZero, compareAndRequeue = 5 | private, 2 << 28, 4 | private
+	if _, _, errno := unix.Syscall6(unix.SYS_FUTEX, word, compareAndRequeue, 0, 0, word, 0); errno == unix.EFAULT {
+		return inaccessible
+	}
+	if _, _, errno := unix.Syscall6(unix.SYS_FUTEX, word, wakeOp, 0, 0, word, orZero); errno == unix.EFAULT {
+		return readOnly
+	}
+	return readWrite
+}
+
+// lookUp reads lines such as "7f0000000000-7f0000021000 rw-p ...", which are in order.
+func lookUp(first, last uintptr) (least protection, ok bool) {
+	file, err := os.Open("/proc/self/maps")
+	if err != nil {
+		return inaccessible, false
+	}
+	defer file.Close()
+	least, next := readWrite, uint64(first)
+	lines := bufio.NewScanner(file)
+	for lines.Scan() {
+		from, rest, _ := strings.Cut(lines.Text(), "-")
+		to, rights, _ := strings.Cut(rest, " ")
+		start, _ := strconv.ParseUint(from, 16, 64)
+		end, _ := strconv.ParseUint(to, 16, 64)
+		switch {
+		case end <= next:
+			continue
+		case start > next || !strings.HasPrefix(rights, "r"):
+			return inaccessible, true
+		case !strings.HasPrefix(rights, "rw"):
+			least = readOnly
+		}
+		if next = end; next > uint64(last) {
+			return least, true
+		}
+	}
+	return inaccessible, lines.Err() == nil
+}
