@@ -30,6 +30,54 @@ func TestMessagesSentJustBeforeShutdownArrive(t *testing.T) {
 	})
 }
 
+func TestCloseGivesAcceptedMessagesTimeToArrive(t *testing.T) {
+	conform(t, func(c *trial) {
+		for _, wholeNode := range []bool{true, false} {
+			d := c.duo()
+			c.send(d.toB, 1, noise(1, 100*kib))
+			c.send(d.toB, 1, []byte("behind it"))
+			closing := c.start(map[bool]func() error{true: d.a.Close, false: d.toB.Close}[wholeNode])
+			c.until("it is closing", func() bool { return errors.Is(errorOf(d.toB.Recv(c.briefly(), 2, nil)), sdk.ErrClosed) })
+			c.expect(d.toA, 1, noise(1, 100*kib))
+			c.expect(d.toA, 1, []byte("behind it"))
+			require.NoError(c, closing())
+			assert.Zero(c, d.a.Stats().Undelivered)
+		}
+	})
+}
+
+func TestCloseSaysWhenItLostAMessage(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		c.losesPeer = true
+		d := c.duo()
+		c.send(d.toB, 1, noise(1, 100*kib))
+		require.ErrorIs(c, d.a.Close(), sdk.ErrUndelivered)
+		assert.EqualValues(c, 1, d.a.Stats().Undelivered)
+	})
+}
+
+func TestShutdownLetsAPeersReadsAndWritesFinish(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		size := scaled(20*mib, 64*mib, 512*mib)
+		for _, wholeNode := range []bool{true, false} {
+			d := c.duo()
+			window, remote := c.share(d, size+mib)
+			window.Bytes()[size-1] = canary
+			into, queue := c.alloc(d.a, size), c.queue(d.a, 2)
+			c.submit(queue, remote.ReadOp(0, into.All(), 0), remote.WriteOp(1, sdk.Bytes(noise(1, mib)), int64(size), sdk.Notify(1)))
+			if wholeNode {
+				require.NoError(c, d.b.Shutdown(c.ctx))
+			} else {
+				require.NoError(c, d.toA.Shutdown(c.ctx))
+			}
+			c.succeed(queue, 2)
+			assert.EqualValues(c, canary, into.Bytes()[size-1])
+			c.same(noise(1, mib), window.Bytes()[size:])
+			c.refused(remote.Read(c.ctx, into.Span(0, 1), 0), sdk.ErrPeerLeft)
+		}
+	})
+}
+
 func TestShutdownWaitsForWorkUnderWayAndRefusesMore(t *testing.T) {
 	conform(t, func(c *trial) {
 		const size = 4 * mib
@@ -70,7 +118,9 @@ func TestShutdownSaysWhenAMessageWasNotDelivered(t *testing.T) {
 
 		c.send(abandoned.toB, 1, make([]byte, pulled))
 		require.NoError(c, abandoned.toA.Close())
-		require.ErrorIs(c, abandoned.a.Shutdown(c.ctx), sdk.ErrPeerLost)
+		err = abandoned.a.Shutdown(c.ctx)
+		require.ErrorIs(c, err, sdk.ErrPeerLost)
+		require.ErrorIs(c, err, sdk.ErrUndelivered)
 	})
 }
 

@@ -145,3 +145,37 @@ func TestManySendersReceivedInReverseWithCreditForEight(t *testing.T) {
 		}
 	})
 }
+
+func TestLargeMessagesCanBeReceivedInAnyOrder(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		d, count := c.duo(), scaled(6, 12, 120)
+		for i := range count {
+			c.send(d.toB, sdk.Tag(i), numbered(i, 2*mib))
+		}
+		for i := count - 1; i >= 0; i-- {
+			require.NoError(c, expectNumber(c.ctx, d.toA, sdk.Tag(i), i, 2*mib))
+		}
+	})
+}
+
+func TestCopiesOfLargeMessagesAreBoundedAndBlockOnlyTheirOwnTag(t *testing.T) {
+	conform(t, func(c *trial) {
+		const size, fit = 32 * mib, 8
+		d, payload := c.duo(), make([]byte, size)
+		for range fit {
+			c.send(d.toB, 1, payload)
+		}
+		c.refused(d.toB.Send(c.briefly(), 1, payload), context.DeadlineExceeded)
+		blocked := c.start(func() error { return d.toB.Send(c.ctx, 1, payload) })
+		c.untilOperations(d.a, 1)
+
+		passing := c.start(func() error { return d.toB.Send(c.ctx, 2, noise(1, pulled)) })
+		c.expect(d.toA, 2, noise(1, pulled))
+		require.NoError(c, passing())
+		assert.Equal(c, 1, d.a.Stats().Operations)
+		for range fit + 1 {
+			require.ErrorAs(c, errorOf(d.toA.Recv(c.ctx, 1, nil)), new(*sdk.TruncatedError))
+		}
+		require.NoError(c, blocked())
+	})
+}

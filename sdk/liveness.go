@@ -112,7 +112,11 @@ func (p *Peer) checkLife(clock time.Duration) {
 func (l *link) verdict(clock time.Duration) error {
 	p, limits := l.peer, &l.peer.node.limits
 	idle, provider := clock-max(l.landedAt, l.movedAt), l.device.info.Provider
-	switch connect := max(p.node.peerTimeout(), minConnect); {
+	connect := max(p.node.peerTimeout(), minConnect)
+	if p.control != nil {
+		connect = p.node.patience() // it has answered once, so this may be an outage and TCP's backoff
+	}
+	switch {
 	case p.isForeign && idle > limits.silence:
 		return fmt.Errorf("no operation has ended for %v", roughly(limits.silence))
 	case p.isForeign:

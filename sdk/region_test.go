@@ -251,3 +251,33 @@ func TestAPoolLendsZeroedBuffersAndRegistersNoMore(t *testing.T) {
 		c.allAre(2, window.Bytes())
 	})
 }
+
+func TestRegisterRefusesMemoryThatCannotBeRead(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		node, page := c.open(), os.Getpagesize()
+		for _, pages := range []int{3, 1000} {
+			for _, bad := range []int{0, pages / 2, pages - 1} {
+				memory, err := unix.Mmap(-1, 0, pages*page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+				require.NoError(c, err)
+				require.NoError(c, unix.Mprotect(memory[bad*page:][:page], unix.PROT_NONE))
+				c.refused(errorOf(node.Register(memory)), sdk.ErrInvalid)
+
+				require.NoError(c, unix.Mprotect(memory[bad*page:][:page], unix.PROT_READ))
+				region, err := node.Register(memory)
+				require.NoError(c, err)
+				c.refused(errorOf(region.Expose(0, 1, sdk.ReadWrite)), sdk.ErrReadOnly)
+				require.NoError(c, region.Close())
+				require.NoError(c, unix.Munmap(memory))
+			}
+		}
+
+		file, err := os.Create(filepath.Join(c.TempDir(), "short"))
+		require.NoError(c, err)
+		defer file.Close()
+		require.NoError(c, file.Truncate(int64(page)))
+		pastTheEnd, err := unix.Mmap(int(file.Fd()), 0, 100*page, unix.PROT_READ, unix.MAP_SHARED)
+		require.NoError(c, err)
+		c.refused(errorOf(node.Register(pastTheEnd)), sdk.ErrInvalid)
+		require.NoError(c, unix.Munmap(pastTheEnd))
+	})
+}

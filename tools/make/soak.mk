@@ -4,7 +4,7 @@ SOAK_SEED ?= 1
 FAULTS := ./sdk/internal/faults
 CHECKED_PKGS ?= ./sdk
 
-.PHONY: soak test-soak test-checked test-checked-full test-faults-full bench-peers
+.PHONY: soak test-soak test-checked test-checked-full test-faults-full bench-peers bench-links
 
 # $(call soak,OPERATIONS,KILLS) makes four runs of that size: msg and rdm, on both libraries.
 define soak
@@ -14,11 +14,20 @@ define soak
 	done; done
 endef
 
+# $(call soak-link,OPERATIONS,KILLS) makes one on each library, over a link with faults of its own.
+define soak-link
+	latest=$$($(DEPS) libfabric-2.6); for library in '' "$$latest"; do \
+		WEFT_LIBFABRIC=$$library bin/soak -link -seed $(SOAK_SEED) -operations $1 -kills $2; \
+	done
+endef
+
 soak: test-deps ## Run 10 million random operations among processes, killing 500 (SOAK_SEED=1)
 	$(call soak,2500000,125)
+	$(call soak-link,200000,16)
 
 test-soak: test-deps ## Run a short soak
 	$(call soak,100000,4)
+	$(call soak-link,20000,4)
 
 # $(call checked,TEST FLAGS). The sanitizer would also report what
 # libfabric and its providers leave allocated at exit, so leaks are left to the soak.
@@ -39,6 +48,9 @@ test-faults-full: test-deps ## Run the fault, access and limit tests with their 
 bench-peers: test-deps ## Measure the CPU and memory of 10, 100 and 1,000 idle peers, and how soon a lost one is noticed
 	$(GO) test -run '^$$' -bench IdlePeers -benchtime 1x -timeout 10m $(FAULTS)
 	$(GO) test -run '^$$' -bench Detection -benchtime 5x -timeout 10m $(FAULTS)
+
+bench-links: test-deps ## Measure the share of shaped and lossy links that transfers reach, and what an outage costs
+	$(GO) test -run '^$$' -bench 'ShapedLinks|Beside|Outage' -benchtime 1x -timeout 15m -p 1 $(FAULTS) ./tools/weft
 
 test-rigs: test-soak test-checked
 test-full: soak test-checked-full test-faults-full

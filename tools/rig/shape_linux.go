@@ -2,7 +2,6 @@ package rig
 
 import (
 	"fmt"
-	"net/netip"
 	"os/exec"
 	"strings"
 )
@@ -48,13 +47,6 @@ func LossRules(name string, percent float64) string {
 		flush table inet loss_%[1]s
 		table inet loss_%[1]s { chain in { type filter hook prerouting priority 0; iifname %[1]q numgen random mod 10000 offset 1 %[2]s drop; }; }`,
 		name, test)
-}
-
-// Loopback returns the namespace's own interface, with packets of a real link's size.
-func (ns *Namespace) Loopback() Interface {
-	ns.t.Helper()
-	ns.IP("link", "set", "lo", "mtu", fmt.Sprint(ethernetMTU))
-	return Interface{Name: "lo", Addr: netip.AddrFrom4([4]byte{127, 0, 0, 1}), ns: ns}
 }
 
 const ethernetMTU = 1500

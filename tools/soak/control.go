@@ -26,7 +26,7 @@ type enrolment struct {
 type contact struct {
 	ID      memberID
 	Listen  string
-	Address sdk.Address `json:",omitzero"` // on rdm
+	Address sdk.Address
 }
 
 type order struct {

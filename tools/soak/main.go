@@ -2,7 +2,7 @@
 
 // Soak runs several Weft processes against each other on loopback, with random
 // messages, RMA, atomics, cancels, revokes and closes, while it kills and
-// suspends some of them. It fails on a wrong byte, a hang, a crash, an error
+// suspends some of them, and with -link slows and cuts the network. It fails on a wrong byte, a hang, a crash, an error
 // that nothing explains, and on growth in what the survivors hold.
 //
 //	go run ./tools/soak -endpoint rdm -operations 2500000 -kills 125 -seed 7
@@ -32,6 +32,7 @@ type plan struct {
 	Victims     int
 	PeerTimeout time.Duration
 	Limit       time.Duration
+	Link        bool
 }
 
 // steadyMembers are never killed or suspended. They must not lose each other,
@@ -69,6 +70,7 @@ func parsePlan(args []string) (plan, error) {
 	flags.IntVar(&p.Victims, "victims", 2, "processes that suffer faults, beside the two that do not")
 	flags.DurationVar(&p.PeerTimeout, "peer-timeout", 3*time.Second, "peer_timeout of every node")
 	flags.DurationVar(&p.Limit, "limit", 20*time.Minute, "fail if the run takes longer")
+	flags.BoolVar(&p.Link, "link", false, "run in a network namespace whose link is shaped, and suffers loss and outages")
 	switch err := flags.Parse(args); {
 	case err != nil:
 		return p, err

@@ -47,7 +47,7 @@ func openMember(e enrolment, fail func(error)) (*member, contact, error) {
 		return nil, self, err
 	}
 	listener, err := m.node.Listen("127.0.0.1:0", sdk.WithSecret(e.Secret))
-	if err == nil && e.Plan.Endpoint == config.EndpointRDM {
+	if err == nil {
 		self.Address, err = m.node.Address()
 	}
 	if err != nil {

@@ -71,7 +71,7 @@ func (m *member) session(listed context.Context, to contact, random *rand.Rand) 
 func (m *member) connect(listed context.Context, to contact, byAddress bool) (*sdk.Peer, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), hangLimit)
 	defer cancel()
-	if byAddress && to.Address != (sdk.Address{}) && m.ID > to.ID {
+	if byAddress && m.ID > to.ID {
 		// Cancelling would leave a connection that nobody closes.
 		return m.node.AddPeer(ctx, to.Address)
 	}

@@ -28,6 +28,7 @@ type supervisor struct {
 	running []*process // the steady ones first
 	nextID  memberID
 	working bool
+	link    *link // nil without -link
 	past    tally // of the members that have exited
 
 	kills, pauses, outages, departures int
@@ -37,8 +38,7 @@ type supervisor struct {
 const warmUp = 4
 
 func supervise(p plan, out io.Writer) error {
-	runtime.LockOSThread() // see startProcess
-	defer runtime.UnlockOSThread()
+	runtime.LockOSThread() // for good: see startProcess and newLink
 	version, err := sys.Version()
 	if err != nil {
 		return err
@@ -48,6 +48,11 @@ func supervise(p plan, out io.Writer) error {
 		began: time.Now(), events: make(chan event), ticker: time.NewTicker(50 * time.Millisecond),
 	}
 	defer s.stop()
+	if p.Link {
+		if s.link, err = newLink(); err != nil {
+			return err
+		}
+	}
 	fmt.Fprintf(out, "tcp %v, libfabric %d.%d, seed %d\n", p.Endpoint, sys.FI_MAJOR(version), sys.FI_MINOR(version), p.Seed)
 	err = s.run(out)
 	t := s.total()
@@ -55,6 +60,9 @@ func supervise(p plan, out io.Writer) error {
 		t.Operations, mebibytes(t.Bytes)/1024, time.Since(s.began).Seconds(), t.Sessions, t.Cancels, t.Revokes)
 	fmt.Fprintf(out, "  %d kills, %d shutdowns, %d short and %d long suspensions; %d connections lost, %.1f MiB quarantined\n",
 		s.kills, s.departures, s.pauses, s.outages, t.Lost, mebibytes(t.Quarantined))
+	if l := s.link; l != nil {
+		fmt.Fprintf(out, "  %d changes of the link's rate, %d spells of loss and %d outages\n", l.reshapes, l.spells, l.breaks)
+	}
 	return err
 }
 
@@ -129,6 +137,11 @@ func (s *supervisor) strike() error {
 	victim, err := s.pick()
 	if err != nil {
 		return err
+	}
+	if s.link != nil {
+		if err := s.link.strike(s.random, s.PeerTimeout); err != nil {
+			return err
+		}
 	}
 	switch {
 	case s.kills%outageEvery == 1:
@@ -264,6 +277,9 @@ func (s *supervisor) await(what string, done func() bool) error {
 				return err
 			}
 		case now := <-s.ticker.C:
+			if err := s.link.heal(now); err != nil {
+				return err
+			}
 			for _, p := range s.running {
 				if p.suspended() && now.After(p.resumeAt) {
 					p.resume()

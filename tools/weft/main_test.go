@@ -107,7 +107,7 @@ func fileWith(t *testing.T, data []byte) string {
 }
 
 // holdsOnly checks that path has this content, and nothing beside it.
-func holdsOnly(t *testing.T, path string, want []byte) {
+func holdsOnly(t testing.TB, path string, want []byte) {
 	t.Helper()
 	got, err := os.ReadFile(path)
 	require.NoError(t, err)

@@ -156,7 +156,6 @@ func TestATargetThatIsSlowToTouchItsPagesIsNotLost(t *testing.T) {
 // BenchmarkShapedLinks gives the share of a link's rate that four clients of one owner
 // reach with no setting. The headers of Ethernet, IP and TCP take 0.044 of it.
 func BenchmarkShapedLinks(b *testing.B) {
-	const seconds = 5
 	measure := func(name string, rate rig.Rate, loss float64, write bool) {
 		b.Run(fmt.Sprintf("%s/write=%v", name, write), func(b *testing.B) {
 			s, cfg := newSite(b).shaped(rate), dialledMsg.plain(0)
@@ -164,7 +163,10 @@ func BenchmarkShapedLinks(b *testing.B) {
 				s.inWest.Lose(loss)
 				s.inEast.Lose(loss)
 			}
-			l := load{Write: write, Lanes: 1, Size: min(max(int(rate.Bytes())/16, 128<<10), 16*mib), For: seconds * time.Second}
+			l := load{Write: write, Lanes: 1, Size: min(max(int(rate.Bytes())/16, 128<<10), 16*mib), For: 4 * time.Second}
+			if rate < 10*rig.Mbit {
+				l.For *= 5 // the last client's last retransmission would weigh too much
+			}
 			owner := s.owner(cfg, l.Size)
 			clients := s.clients(dialledMsg, cfg, owner, 4)
 			var share float64

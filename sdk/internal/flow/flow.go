@@ -1,10 +1,10 @@
 // Package flow sizes the RMA that a link has in flight to the rate that the link
-// shows, where transfers and packets share one byte stream.
+// shows, where a packet waits behind all of it. That is kept to what the link moves in
+// a round trip and a half, and a millisecond.
 //
-// A packet waits behind all that is in flight, so that is kept to what the link moves
-// in about a round trip and a few milliseconds. libfabric's tcp provider also answers
-// every read before it sends anything of its own. So now and then the link is drained,
-// which lets the other side's packets out, and shows the round trip with no queue.
+// A link is also drained now and then, for two reasons. libfabric's tcp provider answers
+// every read before it sends anything of its own, so only a pause lets the other side's
+// packets out. And only a chunk that travels alone tells a longer path from a longer queue.
 //
 // The package is plain state, with no locking and no clock.
 package flow
@@ -13,7 +13,7 @@ import "time"
 
 const (
 	// MinLimit is where a link starts, and what it keeps however slow it is.
-	MinLimit = 32 << 10
+	MinLimit = 16 << 10
 	// MaxLimit is the most that a link has in flight.
 	MaxLimit = 16 << 20
 	// chunks is how many make up the limit, so that the link is busy while one is replaced.
@@ -21,30 +21,42 @@ const (
 	// growth is the most by which one measurement multiplies the limit.
 	growth = 4
 	// slack is the queue that is wanted, for when either side is late to poll.
-	slack = 2 * time.Millisecond
+	slack = time.Millisecond
 
-	// A drain idles the link for a round trip, so there are many between two.
-	tripsPerDrain = 20
-	// readDrain and writeDrain are the least pauses between drains. Writes keep no packet waiting for one.
-	readDrain  = 4 * time.Millisecond
-	writeDrain = 100 * time.Millisecond
+	// A drain for reads idles the link for a round trip, and one that measures for two.
+	// Each comes after so many trips, and no sooner than its pause.
+	readTrips, readPause       = 20, 4 * time.Millisecond
+	measureTrips, measurePause = 40, 100 * time.Millisecond
+)
+
+type phase uint8
+
+const (
+	flowing phase = iota
+	draining
+	// measuring is draining, and then sending one chunk alone.
+	measuring
 )
 
 // Window is one link's limit. The zero value is ready.
 type Window struct {
 	limit int
-	// trip is how long a chunk takes on a link that carries nothing else.
-	trip time.Duration
+	phase phase
+	// trip is how long a chunk takes on a link that carries nothing else. It was measured
+	// at measuredAt, with measuredBytes.
+	trip, measuredAt time.Duration
+	measuredBytes    int
 	// busySince is when the link last had nothing in flight.
 	busySince time.Duration
 	reads     bool // since then
-	draining  bool
+	timed     sample
+}
 
-	// One chunk at a time is timed: since when, and with how many bytes before it.
-	timing  bool
-	timedAt time.Duration
-	ahead   int
-	size    int
+// sample is the one chunk that is being timed, if since is not zero.
+type sample struct {
+	since time.Duration
+	bytes int // its own, and those before it
+	alone bool
 }
 
 // Limit returns the bytes that may be in flight.
@@ -55,50 +67,53 @@ func (w *Window) Chunk() int { return w.Limit() / chunks &^ (4<<10 - 1) }
 
 // Open reports whether a link with this many bytes in flight takes another chunk.
 // One with no chunk in flight always does.
-func (w *Window) Open(inFlight int) bool { return !w.draining && inFlight < w.Limit() }
+func (w *Window) Open(inFlight int) bool { return w.phase == flowing && inFlight < w.Limit() }
 
 // Post notes a chunk, and reports whether it is to be timed: if so, call Start, and
 // later Landed or Abandon. idle says that no other is in flight.
 func (w *Window) Post(read, idle bool) (timed bool) {
-	if idle {
-		w.reads, w.draining = false, false
+	if idle && w.phase == draining {
+		w.phase = flowing
 	}
-	w.reads = w.reads || read
-	return !w.timing
+	w.reads, w.timed.alone = w.reads && !idle || read, idle
+	return w.timed.since == 0
 }
 
-// Start times a chunk of size bytes, which has others before it.
+// Start times a chunk of size bytes, which has ahead bytes before it. at is not zero.
 func (w *Window) Start(at time.Duration, size, ahead int) {
-	w.timing, w.timedAt, w.size, w.ahead = true, at, size, ahead
-	if ahead == 0 {
+	if w.timed.since, w.timed.bytes = at, ahead+size; w.timed.alone {
 		w.busySince = at
 	}
 }
 
 // Abandon follows a timed chunk that failed.
-func (w *Window) Abandon() { w.timing = false }
+func (w *Window) Abandon() { w.timed = sample{} }
 
 // Landed follows a timed chunk that arrived.
 func (w *Window) Landed(at time.Duration) {
-	took := max(at-w.timedAt, 1)
-	if w.timing = false; w.trip == 0 || took < w.trip {
-		w.trip = took
-	} else if w.ahead == 0 {
-		w.trip += (took - w.trip) / 4 // the path may have grown longer, or fuller
+	timed, took := w.timed, max(at-w.timed.since, 1)
+	if w.timed = (sample{}); w.trip == 0 || took < w.trip {
+		w.trip, w.measuredAt, w.measuredBytes = took, at, timed.bytes
+	} else if timed.alone {
+		w.trip, w.measuredAt, w.measuredBytes = (w.trip+took)/2, at, timed.bytes
+	}
+	if timed.alone {
+		w.phase = flowing
 	}
 
-	limit, moved := float64(w.Limit()), float64(w.ahead+w.size)
-	if ratio := float64(w.trip+w.trip/2+slack) / float64(took); ratio < 1 {
+	limit, ratio := float64(w.Limit()), float64(w.trip+w.trip/2+slack)/float64(took)
+	if ratio < 1 {
 		// One late poll is no reason to start again, but a link that has become slow is.
 		limit *= max(ratio, min(8*ratio, 0.75))
 	} else {
-		limit = max(limit, min(moved*ratio, growth*limit))
+		limit = max(limit, min(float64(timed.bytes)*ratio, growth*limit))
 	}
 	w.limit = int(min(limit, MaxLimit))
 
-	pause := writeDrain
-	if w.reads {
-		pause = readDrain
+	switch age := at - w.measuredAt; {
+	case age > measurePause && (age > measureTrips*w.trip || w.measuredBytes >= 2*w.Chunk()):
+		w.phase = measuring
+	case w.phase == flowing && w.reads && at-w.busySince > max(readPause, readTrips*w.trip):
+		w.phase = draining
 	}
-	w.draining = w.draining || at-w.busySince > max(pause, tripsPerDrain*w.trip)
 }

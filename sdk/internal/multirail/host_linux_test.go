@@ -164,6 +164,8 @@ func obey(ctx context.Context, node *sdk.Node, window *sdk.Window, line string) 
 	case is("sum-on-notice %d %d", &offset, &length):
 		_, err := window.Next(ctx)
 		return sum(), err
+	case is("peers"):
+		return fmt.Sprint(node.Stats().Peers), nil
 	case is("dropped"):
 		return fmt.Sprint(node.Stats().Dropped), nil
 	case is("admit %s", &address):

@@ -52,6 +52,37 @@ func TestAKilledPeerFailsEachOperationOnceAndHarmsNoOther(t *testing.T) {
 	})
 }
 
+// The writer is cut off for long enough to be lost, and does not know it.
+func TestALostWritersKeyIsClosedAndOtherWritersDoNotNotice(t *testing.T) {
+	onFabrics(t, efaemu.Options{Devices: 2}, func(t *testing.T, l *lab) {
+		cfg := settings(l.provider)
+		cfg.PeerTimeout = config.Duration(silence)
+		h := l.hostWith(efaemu.Options{}, hostSpec{Config: cfg})
+		connect := func(device int) *client {
+			cfg := settings(l.provider)
+			cfg.Interfaces = []string{efaemu.DeviceName(device)}
+			c := newClient(t, cfg)
+			c.add(h.card)
+			return c
+		}
+		writer, other := connect(0), connect(1)
+		writer.exercise(2)
+		stale := writer.remote
+
+		require.NoError(t, l.Self().DisconnectDevice(0))
+		other.until("the writer is lost", func() bool { other.exercise(3); return h.ask("peers") == "1" })
+		for range 3 {
+			other.exercise(4)
+		}
+		require.NoError(t, l.Self().RestoreDevice(0))
+		writer.dial(h.card) // so that the device knows it again
+		writer.submit(stale.WriteOp(1, writer.filled(5, 4096).All(), 0))
+		other.until("the old key is refused", func() bool { return l.counters(l.Host(h.PID()))[0].RefusedAccesses > 0 })
+		assert.True(t, h.holds(0, pattern(4, 2*mib+5)))
+		other.exercise(6)
+	})
+}
+
 func TestANewProcessOnAReusedQueuePairReplacesTheOld(t *testing.T) {
 	const gidAndQueuePair = 18
 	onFabrics(t, efaemu.Options{Devices: 2}, func(t *testing.T, l *lab) {
