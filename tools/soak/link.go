@@ -43,12 +43,12 @@ func command(input string, words ...string) error {
 	return nil
 }
 
-// strike changes the rate, and unless the link is at fault already, starts a spell of loss or
-// an outage, in turn. Neither is an excuse to lose a peer.
+// strike changes the rate, and starts a spell of loss or an outage, in turn. Neither is
+// an excuse to lose a peer.
 func (l *link) strike(random *rand.Rand, peerTimeout time.Duration) error {
 	rate, length := linkRates[random.IntN(len(linkRates))], time.Duration(random.Int64N(int64(peerTimeout*3/4)))
 	l.reshapes++
-	if err := command("", rig.ShapeCommand("lo", rate, linkMTU)...); err != nil || !l.healAt.IsZero() {
+	if err := command("", rig.ShapeCommand("lo", rate, linkMTU)...); err != nil {
 		return err
 	}
 	percent, count := 2.0, &l.spells

@@ -139,13 +139,16 @@ func (s *supervisor) strike() error {
 		return err
 	}
 	if s.link != nil {
+		if err := s.await("the link to heal", func() bool { return s.link.healAt.IsZero() }); err != nil {
+			return err
+		}
 		if err := s.link.strike(s.random, s.PeerTimeout); err != nil {
 			return err
 		}
 	}
 	switch {
 	case s.kills%outageEvery == 1:
-		victim.suspend(s.PeerTimeout*5/4 + pause)
+		victim.suspend(s.PeerTimeout*8/5 + pause)
 		s.outages++
 	case kind < 3:
 		victim.suspend(pause)
@@ -165,7 +168,7 @@ func (s *supervisor) strike() error {
 	return s.replenish()
 }
 
-// outageEvery is the number of kills for each suspension that outlasts peer_timeout.
+// outageEvery is the number of kills for each suspension that is long enough to lose a peer.
 const outageEvery = 16
 
 // pick waits for a victim that is running, and mostly for one that is well under
