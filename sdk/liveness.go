@@ -174,10 +174,7 @@ func (p *Peer) ping(clock, silent time.Duration) {
 // and not on a link or a target that is busy.
 func (l *link) stalledOut(deadline time.Duration) bool {
 	p := l.peer
-	if p.isForeign {
-		return p.node.clock()-l.movedAt > deadline || l.movedAt == 0
-	}
-	return p.silentFor() > p.node.limits.doubt+deadline
+	return p.isForeign || p.silentFor() > p.node.limits.doubt+deadline
 }
 
 // moved returns the bytes that the peer's sockets have carried, as far as that is known.

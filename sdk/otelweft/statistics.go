@@ -40,6 +40,8 @@ var statistics = []statistic{
 	{"weft.packets.dropped", "{packet}", "Packets that were malformed or came from no peer.", counter, func(s *sdk.Stats, r report) { r(int64(s.Dropped)) }},
 	{"weft.links.lost", "{link}", "Links that failed while their peer had others.", counter, func(s *sdk.Stats, r report) { r(int64(s.LinksLost)) }},
 	{"weft.peers.lost", "{peer}", "Peers that left, died or fell silent.", counter, func(s *sdk.Stats, r report) { r(int64(s.PeersLost)) }},
+	{"weft.peers.undelivered", "{peer}", "Peers that ended without a message that was accepted for them.", counter, func(s *sdk.Stats, r report) { r(int64(s.Undelivered)) }},
+	{"weft.messages.discarded", "{message}", "Unreceived messages of departed peers that were dropped.", counter, func(s *sdk.Stats, r report) { r(int64(s.Discarded)) }},
 	{"weft.peers", "{peer}", "Connected peers.", gauge, func(s *sdk.Stats, r report) { r(int64(s.Peers)) }},
 	{"weft.operations.active", "{operation}", "Operations under way.", gauge, func(s *sdk.Stats, r report) { r(int64(s.Operations)) }},
 	{"weft.messages.held", "{message}", "Messages that wait for a receive.", gauge, func(s *sdk.Stats, r report) { r(int64(s.Held)) }},

@@ -16,6 +16,7 @@ import (
 func TestFaultsAndPinnedMemoryComeFromTheRightFields(t *testing.T) {
 	pins := sdk.DeviceStats{Device: provider.Device{PinsMemory: true}}
 	stats := sdk.Stats{Retries: 1, Resends: 2, Reroutes: 3, Dropped: 4, LinksLost: 5, RegisteredBytes: 100, Devices: []sdk.DeviceStats{pins, {}, pins}}
+	stats.Undelivered, stats.Discarded = 6, 7
 	got := make(map[string]int64)
 	for _, s := range statistics {
 		s.read(&stats, func(value int64, attributes ...attribute.KeyValue) {
@@ -30,7 +31,7 @@ func TestFaultsAndPinnedMemoryComeFromTheRightFields(t *testing.T) {
 	}
 	assert.Equal(t, map[string]int64{
 		"weft.retries post": 1, "weft.retries packet": 2, "weft.retries rma": 3, "weft.packets.dropped": 4, "weft.links.lost": 5,
-		"weft.memory.registered": 100, "weft.memory.pinned": 200,
+		"weft.peers.undelivered": 6, "weft.messages.discarded": 7, "weft.memory.registered": 100, "weft.memory.pinned": 200,
 	}, got)
 }
 

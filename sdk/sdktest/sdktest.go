@@ -4,8 +4,8 @@
 //
 // The nodes use tcp on loopback, and ignore WEFT_* variables. They are closed
 // when the test ends, after the cleanups that it registers later. A test that
-// has left a region or pool open, or an operation under way, then fails; one that
-// has failed gets the nodes' logs.
+// has left a region or pool open, an operation under way or a large message
+// unreceived then fails; one that has failed gets the nodes' logs.
 package sdktest
 
 import (

@@ -11,7 +11,7 @@ import (
 type Traits struct {
 	// UsesIP says that endpoints have IP addresses, so that bind applies.
 	UsesIP bool
-	// Connected says that there is an FI_EP_MSG endpoint, and that dialled peers
+	// Connected says that there is an FI_EP_MSG endpoint, and that peers
 	// get it by default: closing one is the only way to end a stuck peer's work.
 	Connected bool
 	// OnDemand says that every interface reaches everywhere, so that a device
