@@ -46,11 +46,12 @@ type Config struct {
 	CRCPoolThreads int `toml:"crc_pool_threads,omitempty,omitzero" json:"crc_pool_threads,omitempty" yaml:"crc_pool_threads,omitempty"`
 
 	// ProgressDeadline is how long the provider may keep refusing to take one
-	// operation before that operation alone fails. The default is 1s.
+	// operation before that operation alone fails, once the peer has fallen silent.
+	// The default is 1s.
 	ProgressDeadline Duration `toml:"progress_deadline,omitempty,omitzero" json:"progress_deadline,omitempty" yaml:"progress_deadline,omitempty"`
 
-	// PeerTimeout is how long a peer may be silent before it is lost. The default
-	// is 5s.
+	// PeerTimeout says how long a peer may be silent: it is kept after 0.8 of this,
+	// and lost within 1.5 times this. The default is 5s.
 	PeerTimeout Duration `toml:"peer_timeout,omitempty,omitzero" json:"peer_timeout,omitempty" yaml:"peer_timeout,omitempty"`
 
 	// QuiesceWrites makes a write on an EFA device read its last byte back before

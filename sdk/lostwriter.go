@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
@@ -13,16 +14,25 @@ import (
 // it could write to make other writers wait, and then refuse them. A device that checks
 // keys rules it out by replacing the window's. Otherwise the peer must be seen to be done.
 
-// lostWriter is an ended peer, and the windows that it may yet store into.
+// lostWriter is an ended peer, and the keys that it may yet write under.
 type lostWriter struct {
-	peer    *Peer
-	windows []*Window
-	review  chan struct{} // asks for another look now
+	peer   *Peer
+	keys   []*strayKey
+	review chan struct{} // asks for another look now
+}
+
+// strayKey is a lost writer's key to one window. It is under Node.mu.
+type strayKey struct {
+	writer *lostWriter
+	window *Window
+	// reaches has the writable windows of the region that share bytes with that one, itself included.
+	reaches []*Window
+	fenced  bool
 }
 
 // guard is a window's state toward lost writers. It is under Node.mu.
 type guard struct {
-	lost   map[*lostWriter]wire.Writes
+	lost   map[*strayKey]wire.Writes
 	writes wire.Writes // the strictest of those
 	parked []attachRequest
 	// rekeyings counts the replacements of its keys.
@@ -45,24 +55,46 @@ func (p *Peer) loseWriter() {
 	}
 	lw := &lostWriter{peer: p, review: make(chan struct{}, 1)}
 	for w := range p.attached {
-		if _, drained := w.drained[p]; w.rights == ReadWrite && !w.revoking && !drained {
-			lw.windows = append(lw.windows, w)
-			w.judge(lw, wire.WritesHeld)
+		if _, drained := w.drained[p]; w.rights != ReadWrite || drained {
+			continue
+		}
+		key := &strayKey{writer: lw, window: w}
+		for _, other := range w.region.windows {
+			if other.rights == ReadWrite && !other.revoking && memory.Overlap(w.data, other.data) {
+				key.reaches = append(key.reaches, other)
+			}
+		}
+		if key.judge(wire.WritesHeld); len(key.reaches) > 0 {
+			lw.keys = append(lw.keys, key)
 		}
 	}
-	if len(lw.windows) > 0 {
+	if len(lw.keys) > 0 {
 		p.awaited = p.awaited || p.transport.traits.Listens // its hanging up is part of the proof
 		go lw.run()
 	}
 }
 
-// judge records what a lost writer means for the window, and tells the attached peers. It needs Node.mu.
-func (w *Window) judge(lw *lostWriter, writes wire.Writes) {
+// judge says what the key means for writes to the windows that it reaches, and forgets
+// those that are being revoked. It needs Node.mu.
+func (key *strayKey) judge(writes wire.Writes) {
+	key.fenced = key.fenced || writes == wire.WritesAllowed
+	key.reaches = slices.DeleteFunc(key.reaches, func(w *Window) bool {
+		if key.fenced || w.revoking {
+			w.judge(key, wire.WritesAllowed)
+			return true
+		}
+		w.judge(key, writes)
+		return false
+	})
+}
+
+// judge tells the attached peers if that changes anything.
+func (w *Window) judge(key *strayKey, writes wire.Writes) {
 	if w.lost == nil {
-		w.lost = make(map[*lostWriter]wire.Writes)
+		w.lost = make(map[*strayKey]wire.Writes)
 	}
-	if w.lost[lw] = writes; writes == wire.WritesAllowed {
-		delete(w.lost, lw)
+	if w.lost[key] = writes; writes == wire.WritesAllowed {
+		delete(w.lost, key)
 	}
 	before := w.writes
 	w.writes = wire.WritesAllowed
@@ -90,9 +122,9 @@ func (w *Window) park(p *Peer, id wire.RequestID) bool {
 		return false
 	}
 	w.parked = append(w.parked, attachRequest{p, id, now()})
-	for lw := range w.lost {
+	for key := range w.lost {
 		select {
-		case lw.review <- struct{}{}:
+		case key.writer.review <- struct{}{}:
 		default:
 		}
 	}
@@ -132,24 +164,31 @@ func (lw *lostWriter) run() {
 	n.waitAtMost(orphanGrace, func() bool { return p.released })
 	for pause := time.Millisecond; ; pause = min(2*pause, time.Second) {
 		reviewed, drained := now(), p.writesDrained()
-		lw.windows = slices.DeleteFunc(lw.windows, func(w *Window) bool {
-			safe := drained || p.transport.traits.Hardware && w.rekey(lw)
+		verdict := wire.WritesHeld
+		if reviewed-began >= orphanGrace {
+			verdict = wire.WritesRefused
+		}
+		lw.keys = slices.DeleteFunc(lw.keys, func(key *strayKey) bool {
+			if !drained && p.transport.traits.Hardware {
+				key.window.rekey(key)
+			}
 			n.mu.Lock()
 			defer n.unlockLater()
-			if safe = safe || w.revoking; safe {
-				w.judge(lw, wire.WritesAllowed)
-			} else if reviewed-began >= orphanGrace {
-				w.judge(lw, wire.WritesRefused)
-				w.refuseParked(reviewed)
+			key.fenced = key.fenced || drained
+			key.judge(verdict)
+			for _, w := range key.reaches {
+				if verdict == wire.WritesRefused {
+					w.refuseParked(reviewed)
+				}
 			}
-			return safe
+			return len(key.reaches) == 0
 		})
-		if len(lw.windows) == 0 {
+		if len(lw.keys) == 0 {
 			return
 		}
-		if !refused && reviewed-began >= orphanGrace {
+		if !refused && verdict == wire.WritesRefused {
 			refused = true
-			n.log.Warn("windows refuse writes until a lost writer is seen to be done", "peer", p, "windows", len(lw.windows))
+			n.log.Warn("windows refuse writes until a lost writer is seen to be done", "peer", p, "windows", len(lw.keys))
 		}
 		select {
 		case <-n.life.Done():

@@ -9,19 +9,23 @@ import (
 )
 
 // rekey fences a lost writer off on devices that check keys: the other peers there
-// stop using the window's, the keys are closed, and those peers get new ones. It reports
-// whether the writer is fenced. It cannot be while a peer that is not told holds a key.
-func (w *Window) rekey(lw *lostWriter) bool {
+// stop using the window's, the keys are closed, and those peers get new ones. That
+// cannot be done while a peer that would not be told holds one.
+func (w *Window) rekey(stray *strayKey) {
 	n := w.region.node
 	w.rekeying.Lock()
 	defer w.rekeying.Unlock()
 
 	n.mu.Lock()
 	users := slices.DeleteFunc(slices.Collect(maps.Keys(w.peers)), func(p *Peer) bool { return p.err != nil || !p.transport.traits.Hardware })
-	_, unfenced := w.lost[lw]
-	if !unfenced || w.revoking || w.exports > 0 || slices.ContainsFunc(users, func(p *Peer) bool { return !p.terms.Features.Has(wire.Fencing) }) {
+	select {
+	case <-w.revoked:
+		stray.fenced = true // its keys are closed for good
+	default:
+	}
+	if stray.fenced || w.revoking || w.exports > 0 || slices.ContainsFunc(users, func(p *Peer) bool { return !p.terms.Features.Has(wire.Fencing) }) {
 		n.mu.Unlock()
-		return !unfenced
+		return
 	}
 	w.busy.Add(1)
 	defer w.busy.Done()
@@ -44,7 +48,7 @@ func (w *Window) rekey(lw *lostWriter) bool {
 	}
 	w.unsuspended = nil
 	w.rekeyings++
-	fenced, exported := slices.Collect(maps.Keys(w.lost)), w.exports > 0
+	fenced, exported := append(slices.Collect(maps.Keys(w.lost)), stray), w.exports > 0
 	n.unlockLater()
 	if !exported {
 		w.exposure.closeOnHardware()
@@ -56,11 +60,10 @@ func (w *Window) rekey(lw *lostWriter) bool {
 	n.mu.Lock()
 	defer n.unlockLater()
 	for _, other := range fenced {
-		if !exported && other.peer.transport.traits.Hardware {
-			w.judge(other, wire.WritesAllowed)
+		if !exported && other.window == w && other.writer.peer.transport.traits.Hardware {
+			other.judge(wire.WritesAllowed)
 		}
 	}
-	return !exported
 }
 
 // regrant ends a peer's suspension. It needs the lock on the keys.

@@ -47,7 +47,7 @@ type Device struct {
 }
 
 // Discover lists a provider's devices, with an entry for each address, in the
-// provider's own order. EndpointAuto stands for the type that dialled peers get.
+// provider's own order. EndpointAuto stands for the type that peers get.
 // If there are none, the error says which of the SDK's needs was refused.
 func Discover(provider config.Provider, endpoint config.Endpoint) ([]Device, error) {
 	return discover(provider, endpointsOf(provider, endpoint)[0], netip.Addr{}, hostnet.Local())

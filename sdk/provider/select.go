@@ -114,7 +114,7 @@ func Select(cfg config.Config) (Selection, error) {
 	return s, s.checkInterfaces(cfg.Interfaces)
 }
 
-// endpointsOf returns the endpoint types to try, the one for dialled peers first.
+// endpointsOf returns the endpoint types to try, the one that peers get first.
 func endpointsOf(provider config.Provider, endpoint config.Endpoint) []config.Endpoint {
 	switch {
 	case endpoint != config.EndpointAuto:

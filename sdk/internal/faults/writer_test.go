@@ -38,10 +38,14 @@ func TestAWindowThatALostWriterMayStillReachRefusesOtherWriters(t *testing.T) {
 		node, owner, writer := flooded(t, w, brief())
 		ctx, cfg := bounded(t), w.config(never)
 		other, newcomer := w.connect(t, open(t, cfg), owner.contact), open(t, cfg)
+		window, err := owner.region.Expose(64, 8, sdk.ReadWrite)
+		require.NoError(t, err)
+		inside, err := other.Attach(ctx, window.Token())
+		require.NoError(t, err)
 		writer.Suspend()
 		requirePeers(t, node, 1)
 		require.NoError(t, other.Send(ctx, echoTag, nil)) // the owner's word comes before the echo
-		_, err := other.Recv(ctx, replyTag, nil)
+		_, err = other.Recv(ctx, replyTag, nil)
 		require.NoError(t, err)
 
 		err = overwrite(t, other)
@@ -49,6 +53,7 @@ func TestAWindowThatALostWriterMayStillReachRefusesOtherWriters(t *testing.T) {
 		require.NotErrorIs(t, err, sdk.ErrOutcomeUnknown)
 		_, err = other.remote.Word64(0).Add(ctx, 1)
 		require.ErrorIs(t, err, sdk.ErrQuarantined)
+		require.ErrorIs(t, inside.Write(ctx, sdk.Bytes([]byte{1}), 0), sdk.ErrQuarantined, "another window on the same bytes")
 		_, err = w.reach(ctx, newcomer, owner.contact)
 		require.ErrorIs(t, err, sdk.ErrQuarantined)
 		require.NoError(t, other.remote.Read(ctx, sdk.Bytes(make([]byte, 8)), 0))
