@@ -117,6 +117,7 @@ func (n *Node) answerGreeting(d *device, g *wire.Greeting) error {
 	}
 	if fresh {
 		p.openLinks(g.Party.Names, g.Pairs, false)
+		p.findSockets()
 	}
 	welcome := wire.Acceptance{Party: *n.party(p.id, devices)}
 	welcome.Names, welcome.Attempt = nil, p.attempt()

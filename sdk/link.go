@@ -39,13 +39,14 @@ type link struct {
 	socket   descriptor.Socket // the provider's, if it is known
 	receives []*post
 
-	heard   bool // a packet has arrived on it, so it may carry work
-	suspect bool // it faulted or lost a packet, and has not been heard since
-	faults  int  // since then
-	lossy   bool // it has dropped a packet for want of memory or a context
-	renews  bool // it is down, and its shared endpoint is to be replaced
-	retired bool // it is down, and closed as far as it can be
-	safe    bool // once retired: the peer can touch no memory through it
+	heard     bool // a packet has arrived on it, so it may carry work
+	connected bool // to a foreign peer: a piece has landed, so the provider has a connection
+	suspect   bool // it faulted or lost a packet, and has not been heard since
+	faults    int  // since then
+	lossy     bool // it has dropped a packet for want of memory or a context
+	renews    bool // it is down, and its shared endpoint is to be replaced
+	retired   bool // it is down, and closed as far as it can be
+	safe      bool // once retired: the peer can touch no memory through it
 
 	ready           list.Link[*link]
 	waiting, flying list.List[*post]

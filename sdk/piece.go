@@ -145,6 +145,10 @@ func (pc *piece) landed(l *link, started bool, err error) {
 	if err == nil && !d.traits.Hardware {
 		l.hear(l.landedAt) // a device would serve it even if its process were stopped
 	}
+	if err == nil && p.isForeign && !l.connected {
+		l.connected = true
+		go p.findSockets()
+	}
 	if pc.timed && err == nil {
 		l.flow.Landed(now())
 	} else if pc.timed {

@@ -88,7 +88,7 @@ func (d *device) runBackground() {
 			return
 		}
 		if d.hasSockets() {
-			d.surveyIfDue(eager && stoodBy == 0 && d.worker.Listener().Pending())
+			d.surveyIfDue(eager && stoodBy == 0)
 		}
 		roused := d.roused.Swap(false)
 		if driven := d.driven.Swap(false); d.claimed.Load() || driven && !roused {

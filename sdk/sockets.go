@@ -45,13 +45,18 @@ func (d *device) survey() ([]descriptor.Socket, error) {
 	return sockets, nil
 }
 
-// surveyIfDue is for the background goroutine. arrived says that a connection waits to be accepted.
-func (d *device) surveyIfDue(arrived bool) {
-	if (arrived || now()-time.Duration(d.surveyedAt.Load()) >= surveyEvery) && d.progress.TryLock() {
-		defer d.progress.Unlock()
-		if arrived {
-			d.step(false)
-		}
+// surveyIfDue is for the background goroutine. If that has just been woken, it may be for a connection.
+func (d *device) surveyIfDue(woken bool) {
+	due := now()-time.Duration(d.surveyedAt.Load()) >= surveyEvery
+	if !due && !woken || !d.progress.TryLock() {
+		return
+	}
+	defer d.progress.Unlock()
+	if d.worker.Listener().Pending() {
+		d.step(false)
+		due = true
+	}
+	if due {
 		_, _ = d.survey() // the next one may do better
 	}
 }

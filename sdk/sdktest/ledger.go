@@ -1,6 +1,7 @@
 package sdktest
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -13,6 +14,10 @@ import (
 // grace is how long the test's goroutines have to let go. The test's context
 // ends only just before its cleanups run.
 const grace = 3 * time.Second
+
+// arrival is how long the last messages have to reach their node. Some never do, as when
+// they are for a node that is not the test's.
+const arrival = 250 * time.Millisecond
 
 // ledgers maps each running testing.TB to its *ledger.
 var ledgers sync.Map
@@ -59,14 +64,40 @@ func (l *ledger) settle(t testing.TB) {
 			t.Errorf("sdktest: %s", leak)
 		}
 	}
-	for i, node := range l.nodes {
-		if err := node.Close(); err != nil {
-			t.Errorf("sdktest: node %d: %v", i+1, err)
-		}
+	for began := time.Now(); l.travelling() && time.Since(began) < arrival; {
+		time.Sleep(time.Millisecond)
 	}
+	l.close(t)
 	for i, log := range l.logs {
 		if text := log.String(); t.Failed() && text != "" {
 			t.Logf("sdktest: the log of node %d:\n%s", i+1, text)
+		}
+	}
+}
+
+// travelling reports whether the nodes have sent more messages than have reached them.
+func (l *ledger) travelling() bool {
+	var sent, arrived uint64
+	for _, node := range l.nodes {
+		s := node.Stats()
+		sent, arrived = sent+s.Send.Count-s.Send.Errors, arrived+s.Recv.Count-s.Recv.Errors+uint64(s.Held)
+	}
+	return sent > arrived
+}
+
+// close counts lost messages itself, since Close would tell only those senders that close before their receivers.
+func (l *ledger) close(t testing.TB) {
+	t.Helper()
+	failed, before := t.Failed(), make([]uint64, len(l.nodes))
+	for i, node := range l.nodes {
+		before[i] = node.Stats().Undelivered
+	}
+	for i, node := range l.nodes {
+		if err := node.Close(); err != nil && (!errors.Is(err, sdk.ErrUndelivered) || errors.Is(err, sdk.ErrQuarantined)) {
+			t.Errorf("sdktest: node %d: %v", i+1, err)
+		}
+		if node.Stats().Undelivered > before[i] && !failed && !t.Skipped() {
+			t.Errorf("sdktest: node %d sent messages that were lost at the end; receive each large one, or close its peer", i+1)
 		}
 	}
 }

@@ -96,6 +96,21 @@ func TestLeaksFailTheTest(t *testing.T) {
 	assert.Contains(t, in.errors[1], "node 2 leaked operations: 1 still under way")
 }
 
+func TestOnlyALargeMessageMustBeReceived(t *testing.T) {
+	for size, complaints := range map[int]int{8: 0, 1 << 20: 1} {
+		for sender := range 2 {
+			in := runInner(t, func(in testing.TB) {
+				a, b := sdktest.Pair(in)
+				assert.NoError(t, []sdktest.Side{a, b}[sender].Peer.Send(t.Context(), 1, make([]byte, size)))
+			})
+			require.Len(t, in.errors, complaints, "%d bytes", size)
+			for _, complaint := range in.errors {
+				assert.Contains(t, complaint, fmt.Sprintf("node %d sent messages that were lost", sender+1))
+			}
+		}
+	}
+}
+
 func TestWhatCleanupsReleaseIsNoLeak(t *testing.T) {
 	in := runInner(t, func(in testing.TB) {
 		a, _ := sdktest.Pair(in)

@@ -3,9 +3,11 @@
 package faults
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -18,6 +20,7 @@ import (
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
@@ -104,6 +107,26 @@ func TestAStrangerAtOneOfAnAddressesPortsLearnsNothingAndStopsNoOne(t *testing.T
 		require.NotContains(t, said, spelling)
 	}
 	require.Zero(t, other.Stats().Peers)
+}
+
+func TestAGreetingDoesNotHoldTheSecret(t *testing.T) {
+	t.Parallel()
+	cfg, wiretap := greetedRDM.config(never), new(logbook)
+	var secret wire.Secret
+	address := editAddress(t, serve(t, open(t, cfg), cfg).Address, func(a *wire.Address) {
+		name := a.Routes[0].Names[0]
+		tap := relay(t, worker.DescribeName(config.TCP, name), func(_ int, data []byte) []byte {
+			slog.New(wiretap).Info(string(data))
+			return data
+		})
+		binary.BigEndian.PutUint16(name[2:], netip.MustParseAddrPort(tap).Port())
+		secret, a.Contacts = a.Secret, nil
+	})
+	node, ctx := open(t, cfg), bounded(t)
+	background(func() error { _, err := node.AddPeer(ctx, address); return err })
+	wiretap.await(t, `"pairs"`, 1)
+	require.Contains(t, wiretap.String(), `"proof"`)
+	require.NotContains(t, wiretap.String(), fmt.Sprint(secret[0]))
 }
 
 // container returns a client's host, and a server's behind a NAT that publishes these ports.

@@ -6,12 +6,14 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"runtime"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
@@ -20,6 +22,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// What a child has from the test's own process must not pass for its node's.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	rig.Play(rig.Roles{"node": playNode, "heirs": playHeirs})
 	// Most tests wait out a peer_timeout, and use no processor meanwhile.
 	_ = flag.Set("test.parallel", "10")

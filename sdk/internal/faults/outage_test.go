@@ -136,11 +136,12 @@ func TestAPeerWhoseFabricIsCutOffIsLostThoughItsProcessAnswers(t *testing.T) {
 	s, cfg := newSite(t), dialledMsg.plain(brief()/2)
 	cfg.Bind = "0.0.0.0:7001"
 	owner := s.owner(cfg, mib)
-	cfg.PeerTimeout, cfg.Bind = cfg.PeerTimeout/2, ""
+	cfg.Bind = ""
 	client := s.clients(dialledMsg, cfg, owner, 1)[0]
 	s.east.Filter(`table inet wall { chain in { type filter hook input priority 0; tcp dport 7001 drop; }; }`)
 	a := client.ask(order{Verb: doLoad, Load: load{Lanes: 1, Size: mib}})
 	require.True(t, a.Lost, a.Err)
+	require.Regexp(t, "nothing has come over tcp|it gave this node up", a.Err)
 }
 
 // BenchmarkOutage gives how long after an outage of three quarters of the default

@@ -102,6 +102,15 @@ func (c *child) leaveDescriptors(spare int) (limit int) {
 	}
 }
 
+func (c *child) awaitLog(words string) {
+	eventually(c.t, func() error {
+		if !strings.Contains(c.Stderr(), words) {
+			return fmt.Errorf("%v has not logged %q", c, words)
+		}
+		return nil
+	})
+}
+
 // requireSleeps waits for a spell in which the child uses next to no processor. One that spins has none.
 func (c *child) requireSleeps() {
 	eventually(c.t, func() error {
@@ -132,7 +141,7 @@ func TestAServerOutOfDescriptorsStaysIdleSaysSoAndRecovers(t *testing.T) {
 			}
 			named := fmt.Sprintf("the limit on file descriptors is %d", limit)
 			require.ErrorContains(t, err, named)
-			require.Contains(t, server.Stderr(), named)
+			server.awaitLog(named)
 			server.requireSleeps()
 			healthy.requireWorks(t)
 
@@ -157,12 +166,7 @@ func TestAnEndpointOutOfDescriptorsStaysIdleSaysSoAndRecovers(t *testing.T) {
 	for range 3 {
 		rawDial(t, port)
 	}
-	eventually(t, func() error {
-		if !strings.Contains(server.Stderr(), "the limit on file descriptors is") {
-			return errors.New("the cause is not logged")
-		}
-		return nil
-	})
+	server.awaitLog("the limit on file descriptors is")
 	server.requireSleeps()
 	healthy.requireWorks(t)
 	server.limit(unix.RLIMIT_NOFILE, 1024)

@@ -9,11 +9,16 @@
 // The package is plain state, with no locking and no clock.
 package flow
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
-	// MinLimit is where a link starts, and what it keeps however slow it is.
-	MinLimit = 16 << 10
+	// MinLimit is what a link keeps however slow it is, and the least chunk.
+	MinLimit = 4 << 10
+	// firstLimit is where a link starts.
+	firstLimit = 16 << 10
 	// MaxLimit is the most that a link has in flight.
 	MaxLimit = 16 << 20
 	// chunks is how many make up the limit, so that the link is busy while one is replaced.
@@ -60,10 +65,10 @@ type sample struct {
 }
 
 // Limit returns the bytes that may be in flight.
-func (w *Window) Limit() int { return max(w.limit, MinLimit) }
+func (w *Window) Limit() int { return cmp.Or(w.limit, firstLimit) }
 
 // Chunk returns the size that transfers should be cut into.
-func (w *Window) Chunk() int { return w.Limit() / chunks &^ (4<<10 - 1) }
+func (w *Window) Chunk() int { return max(w.Limit()/chunks&^(MinLimit-1), MinLimit) }
 
 // Open reports whether a link with this many bytes in flight takes another chunk.
 // One with no chunk in flight always does.
@@ -108,7 +113,7 @@ func (w *Window) Landed(at time.Duration) {
 	} else {
 		limit = max(limit, min(float64(timed.bytes)*ratio, growth*limit))
 	}
-	w.limit = int(min(limit, MaxLimit))
+	w.limit = int(min(max(limit, MinLimit), MaxLimit))
 
 	switch age := at - w.measuredAt; {
 	case age > measurePause && (age > measureTrips*w.trip || w.measuredBytes >= 2*w.Chunk()):

@@ -26,7 +26,7 @@ type sockets struct {
 	nextAccepted int
 }
 
-// Listener returns the socket that peers connect to, on tcp. It may be called at any time.
+// Listener returns the socket that peers connect to, on tcp.
 func (w *Worker) Listener() descriptor.Socket { return w.listener }
 
 // Survey keeps all the provider's descriptors from child processes, and returns
