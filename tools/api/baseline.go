@@ -28,19 +28,26 @@ type module struct {
 	patterns []string
 }
 
-// load returns the public packages that match patterns, by import path.
-func (m module) load(patterns ...string) (map[string]*packages.Package, error) {
+// load returns the packages that match patterns, by import path.
+func (m module) load(patterns ...string) (importer, error) {
 	loaded, err := packages.Load(&packages.Config{Dir: m.root, Mode: packages.NeedName | packages.NeedTypes | packages.NeedModule}, patterns...)
-	public := make(map[string]*packages.Package)
+	all := make(importer)
 	for _, p := range loaded {
 		for _, fault := range p.Errors {
 			err = errors.Join(err, fault)
 		}
-		if p.Name != "main" && !slices.Contains(strings.Split(p.PkgPath, "/"), "internal") {
-			public[p.PkgPath] = p
-		}
+		all[p.PkgPath] = p
 	}
-	return public, err
+	return all, err
+}
+
+// public returns those of the module's packages that users can import.
+func (m module) public() (importer, error) {
+	all, err := m.load(m.patterns...)
+	maps.DeleteFunc(all, func(path string, p *packages.Package) bool {
+		return p.Name == "main" || slices.Contains(strings.Split(path, "/"), "internal")
+	})
+	return all, err
 }
 
 func (m module) file(p *packages.Package) string {
@@ -58,7 +65,7 @@ func (m module) recorded() (files []string, err error) {
 }
 
 func (m module) record() error {
-	current, err := m.load(m.patterns...)
+	current, err := m.public()
 	if err != nil {
 		return err
 	}
@@ -77,22 +84,24 @@ func (m module) record() error {
 			return fmt.Errorf("%s: %w", p.PkgPath, err)
 		}
 	}
-	if err := m.check(); err != nil {
+	additions, err := m.check()
+	if err = errors.Join(err, report("these were not recorded", additions)); err != nil {
 		return fmt.Errorf("the API has something that outline.go cannot write down yet: %w", err)
 	}
 	return nil
 }
 
-func (m module) check() error {
-	current, err := m.load(m.patterns...)
+// check fails if the API breaks the baseline, and returns what it adds.
+func (m module) check() (additions []string, err error) {
+	current, err := m.public()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	files, err := m.recorded()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var breaks, additions []string
+	var breaks []string
 	for _, path := range slices.Sorted(maps.Keys(current)) {
 		p := current[path]
 		i := slices.Index(files, m.file(p))
@@ -117,9 +126,7 @@ func (m module) check() error {
 	for _, file := range files {
 		breaks = append(breaks, file+": package removed")
 	}
-	return errors.Join(
-		report("these changes break programs that use the API; undo them", breaks),
-		report("these are new; if they are meant to stay for good, run `make record-api`", additions))
+	return additions, report("these changes break programs that use the API; undo them", breaks)
 }
 
 func report(heading string, lines []string) error {
@@ -155,5 +162,5 @@ func (i importer) Import(path string) (*types.Package, error) {
 	if p := i[path]; p != nil {
 		return p.Types, nil
 	}
-	return nil, errors.New("users cannot name the types of an internal package")
+	return nil, errors.New("there is no such package")
 }

@@ -51,42 +51,54 @@ func recordedModule(t *testing.T) module {
 	return m
 }
 
-func TestChangesFailTheCheck(t *testing.T) {
-	const breaks, adds = "break programs", "record-api"
+func TestBreaksFailTheCheck(t *testing.T) {
 	m := recordedModule(t)
-	for _, c := range []struct{ from, to, kind, message string }{
-		{"func Open(", "func open(", breaks, "Open: removed"},
-		{"r io.Reader,", "r io.ReadCloser,", breaks, "Open: changed"},
-		{"= 8,", "= 9,", breaks, "Limit: value changed"},
-		{"Len    int", "Len    int64", breaks, "Token.Len: changed"},
-		{"[2]int", "[]int", breaks, "old is comparable, new is not"},
-		{"(Token) String", "(*Token) String", breaks, "Token.String: removed"},
-		{"Add(delta T) T", "Add(delta T, _ int) T", breaks, "Add: changed"},
-		{"{ io.Reader }", "{ io.ReadCloser }", breaks, "Close: added"},
-		{"var ErrEnd", "var ErrNew error\nvar ErrEnd", adds, "ErrNew: added"},
+	for _, c := range []struct{ from, to, message string }{
+		{"func Open(", "func open(", "Open: removed"},
+		{"r io.Reader,", "r io.ReadCloser,", "Open: changed"},
+		{"= 8,", "= 9,", "Limit: value changed"},
+		{"Len    int", "Len    int64", "Token.Len: changed"},
+		{"[2]int", "[]int", "old is comparable, new is not"},
+		{"(Token) String", "(*Token) String", "Token.String: removed"},
+		{"Add(delta T) T", "Add(delta T, _ int) T", "Add: changed"},
+		{"{ io.Reader }", "{ io.ReadCloser }", "Close: added"},
 	} {
 		t.Run(c.message, func(t *testing.T) {
 			write(t, m, "lib/lib.go", strings.Replace(library, c.from, c.to, 1))
-			err := m.check()
-			assert.ErrorContains(t, err, c.kind)
+			_, err := m.check()
+			assert.ErrorContains(t, err, "break programs")
 			assert.ErrorContains(t, err, c.message)
 		})
 	}
+}
+
+func TestAdditionsAreOnlyListed(t *testing.T) {
+	m := recordedModule(t)
+	write(t, m, "lib/lib.go", library+"\nvar ErrNew error\n")
+	additions, err := m.check()
+	assert.NoError(t, err)
+	assert.Equal(t, []string{"example.com/m/lib: ErrNew: added"}, additions)
+}
+
+func requireUnchanged(t *testing.T, m module) {
+	additions, err := m.check()
+	require.NoError(t, err)
+	require.Empty(t, additions)
 }
 
 func TestWhatUsersCannotSeeMayChange(t *testing.T) {
 	m := recordedModule(t)
 	write(t, m, "lib/lib.go", strings.NewReplacer("depth int", "width string", "secret [2]int", "key string", "delta", "d").Replace(library))
 	write(t, m, "lib/internal/part/part.go", "package part\n\nfunc New() {}\n")
-	assert.NoError(t, m.check())
+	requireUnchanged(t, m)
 }
 
 func TestPackagesAreCheckedToo(t *testing.T) {
 	m := recordedModule(t)
 	require.NoError(t, os.Rename(filepath.Join(m.root, "lib"), filepath.Join(m.root, "moved")))
-	err := m.check()
+	additions, err := m.check()
 	assert.ErrorContains(t, err, "lib.txt: package removed")
-	assert.ErrorContains(t, err, "example.com/m/moved: package added")
+	assert.Equal(t, []string{"example.com/m/moved: package added"}, additions)
 	require.NoError(t, m.record())
-	assert.NoError(t, m.check())
+	requireUnchanged(t, m)
 }

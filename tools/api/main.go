@@ -1,11 +1,10 @@
-// Api compares the exported API of config and sdk/... with a recorded baseline,
+// Api compares the exported API of config, sys/... and sdk/... with a recorded baseline,
 // by the rules of golang.org/x/exp/apidiff. Run it from the module's root:
 //
-//	go run ./tools/api           fail if the API differs from the baseline
+//	go run ./tools/api           fail if the API breaks the baseline
 //	go run ./tools/api -record   make the present API the baseline
 //
-// An addition fails the check too, until it is recorded: otherwise nothing would
-// notice its later removal. sys is left out, since it follows the C headers.
+// Additions are only listed. Record them for a release, which must then keep them.
 package main
 
 import (
@@ -17,8 +16,14 @@ import (
 func main() {
 	record := flag.Bool("record", false, "make the present API the baseline")
 	flag.Parse()
-	m := module{root: ".", baseline: "tools/api/baseline", patterns: []string{"./config/...", "./sdk/..."}}
-	run := m.check
+	m := module{root: ".", baseline: "tools/api/baseline", patterns: []string{"./config/...", "./sys/...", "./sdk/..."}}
+	run := func() error {
+		additions, err := m.check()
+		if len(additions) > 0 {
+			fmt.Println(report("api: these are new since the baseline", additions))
+		}
+		return err
+	}
 	if *record {
 		run = m.record
 	}
