@@ -128,7 +128,7 @@ func (l *link) verdict(clock time.Duration) error {
 	case clock-max(l.heardAt, l.movedAt) > limits.stuck:
 		return fmt.Errorf("its process answers, but nothing has come over %s for %v; is the fabric's traffic blocked?", provider, limits.stuck)
 	case idle > limits.stuck, idle > 2*p.node.peerTimeout() && !l.device.traits.Listens:
-		return fmt.Errorf("no operation has ended for %v", roughly(idle))
+		return fmt.Errorf("no operation has ended over %s for %v; is the fabric's traffic blocked?", provider, roughly(idle))
 	}
 	return nil
 }

@@ -141,7 +141,7 @@ func TestAPeerWhoseFabricIsCutOffIsLostThoughItsProcessAnswers(t *testing.T) {
 	s.east.Filter(`table inet wall { chain in { type filter hook input priority 0; tcp dport 7001 drop; }; }`)
 	a := client.ask(order{Verb: doLoad, Load: load{Lanes: 1, Size: mib}})
 	require.True(t, a.Lost, a.Err)
-	require.Regexp(t, "nothing has come over tcp|it gave this node up", a.Err)
+	require.Regexp(t, `over tcp for .*; is the fabric's traffic blocked\?|it gave this node up`, a.Err)
 }
 
 // BenchmarkOutage gives how long after an outage of three quarters of the default
