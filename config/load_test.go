@@ -133,6 +133,7 @@ func TestFilesThatSetNothingMeanTheDefaults(t *testing.T) {
 		"", "\ufeff\n", "# nothing yet", "{}", `{"weft": null}`, "[weft]\n[app]\nport = 1",
 		`{"interfaces": [], "bind": null, "max_in_flight": null, "peer_timeout": {"secs": 5, "nanos": 0}}`,
 		"bind = ''\ninterfaces = ''\nliveness_probe = 0\nendpoint = 'auto'",
+		"liveness_probe = 'off'", `{"liveness_probe": "Off"}`,
 	} {
 		got, err := load(t, "weft.conf", content)
 		require.NoError(t, err, content)
@@ -188,6 +189,7 @@ var refusals = []struct {
 	{"peer_timeout = '1,5s'", 1, "peer_timeout", `such as "1.5s"`},
 	{"peer_timeout = '1 5s'", 1, "peer_timeout", `such as "1.5s"`},
 	{"liveness_probe = true", 1, "liveness_probe", "not a duration"},
+	{"peer_timeout = 'off'", 1, "peer_timeout", "not a duration"},
 	{"peer_timeout = { sec = 1 }", 1, "peer_timeout", "{ secs = 1, nanos"},
 	{"peer_timeout = { secs = 1, secs = 2 }", 1, "peer_timeout", "secs is set twice"},
 	{"peer_timeout = { secs = 18446744074 }", 1, "peer_timeout", "whole number from 0 to"},

@@ -227,6 +227,10 @@ type durationField struct {
 }
 
 func (f durationField) read(v *value) error {
+	if f.zeroIsOff && v.kind == scalar && strings.EqualFold(strings.TrimSpace(v.text), "off") {
+		*f.p = 0
+		return nil
+	}
 	if err := f.p.set(v); err != nil {
 		return err
 	}
