@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Bytes is a size as people write it: 4096, 4KiB or 4k. It can be a flag's value.
@@ -25,25 +26,13 @@ func (b Bytes) String() string {
 	return strconv.Itoa(int(b))
 }
 
-// Set reads a positive size.
+// Set reads a positive size, in which 1 KiB is 1,024 bytes and 1 kB is 1,000.
 func (b *Bytes) Set(text string) error {
-	digits, scale := strings.ToLower(text), 1
-	for _, unit := range units {
-		name := strings.ToLower(unit.name)
-		rest, found := strings.CutSuffix(digits, name)
-		if !found {
-			rest, found = strings.CutSuffix(digits, name[:1])
-		}
-		if found {
-			digits, scale = rest, unit.bytes
-			break
-		}
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n == 0 || n > math.MaxInt {
+		return fmt.Errorf("%q is not a size; write 4096, 64KiB or 1MB, say", text)
 	}
-	n, err := strconv.Atoi(strings.TrimSpace(digits))
-	if err != nil || n <= 0 || n > math.MaxInt/scale {
-		return fmt.Errorf("%q is not a size; write 4096, 64KiB or 1MiB, say", text)
-	}
-	*b = Bytes(n * scale)
+	*b = Bytes(n)
 	return nil
 }
 

@@ -189,13 +189,13 @@ func TestCancellingTheInitiatorEndsTheTarget(t *testing.T) {
 }
 
 func TestBytesReadsWhatItPrints(t *testing.T) {
-	for text, want := range map[string]trial.Bytes{"8": 8, "64B": 64, "4k": 4096, "4 KiB": 4096, "64MiB": 64 << 20, "1G": 1 << 30, "1025": 1025} {
+	for text, want := range map[string]trial.Bytes{"8": 8, "64B": 64, "4k": 4000, "4 KiB": 4096, "1.5MiB": 3 << 19, "1G": 1e9, "1GB": 1e9, "1025": 1025} {
 		var got, again trial.Bytes
 		require.NoError(t, got.Set(text))
 		require.NoError(t, again.Set(got.String()))
 		assert.Equal(t, []trial.Bytes{want, want}, []trial.Bytes{got, again}, text)
 	}
-	for _, text := range []string{"", "0", "-1", "1.5M", "1MB", "1KB", "KiB", "1kKiB", "9999999999999G"} {
+	for _, text := range []string{"", "0", "-1", "0.5", "KiB", "1kKiB", "9999999999999G"} {
 		assert.Error(t, new(trial.Bytes).Set(text), text)
 	}
 }
