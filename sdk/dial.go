@@ -59,10 +59,17 @@ func (n *Node) dial(ctx context.Context, address string, options []ConnOption) (
 	return nil, c.nat.explain(err)
 }
 
+// staleLookup is less than the kernel takes to give up on a neighbour. A verdict that comes
+// sooner may be that of an older look-up, made while the link was down.
+const staleLookup = 2 * time.Second
+
 // dialTCP has keep-alives off: heartbeats on the links say whether the peer lives.
 func (n *Node) dialTCP(ctx context.Context, address string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: n.handshakeTimeout(), KeepAlive: -1}
+	dialer, began := net.Dialer{Timeout: n.handshakeTimeout(), KeepAlive: -1}, time.Now()
 	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if errors.Is(err, syscall.EHOSTUNREACH) && time.Since(began) < staleLookup {
+		conn, err = dialer.DialContext(ctx, "tcp", address)
+	}
 	return conn, descriptor.Explain(err)
 }
 

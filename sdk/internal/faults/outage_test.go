@@ -77,6 +77,21 @@ func TestAPauseOrAnOutageLosesNoOneAmongManyPeers(t *testing.T) {
 	weather(t, dialledMsg, usual(), 520, pause, outage("silent"))
 }
 
+// The kernel asks for a neighbour three times, a second apart. If the link comes back after
+// the third, it still fails every connection that then waits for that neighbour.
+func TestConnectingWorksAsSoonAsALinkIsBack(t *testing.T) {
+	each(t, defaultWays, func(t *testing.T, w way) {
+		s, cfg := newSite(t), w.plain(0)
+		owner := s.owner(cfg, mib)
+		early, late := spawnAt(t, cfg, "127.0.0.1:0", rig.In(s.west)), spawnAt(t, cfg, "127.0.0.1:0", rig.In(s.west))
+		s.east.IP("link", "set", s.inEast.Name, "arp", "off")
+		early.tell(order{Verb: doReach, Way: w, To: &owner.contact})
+		time.Sleep(2400 * time.Millisecond)
+		s.east.IP("link", "set", s.inEast.Name, "arp", "on")
+		late.must(order{Verb: doReach, Way: w, To: &owner.contact})
+	})
+}
+
 func TestAnIdlePeerStaysWhateverTheOtherSidesTimeout(t *testing.T) {
 	// Not beside the other tests. A busy machine can still stall either side for that long, so it has some tries.
 	for _, w := range defaultWays {
