@@ -21,6 +21,7 @@ func (l *link) retire(cause error) {
 	safe := true
 	d.exclusively(func() {
 		if l.endpoint != nil {
+			l.endReads()
 			d.refill = slices.DeleteFunc(d.refill, func(p *post) bool { return p.link == l })
 			l.endpoint.Close()
 			delete(d.endpoints, l.endpoint)
@@ -59,6 +60,44 @@ func (l *link) retire(cause error) {
 	if d.traits.Fences && !l.renews {
 		l.fence(cause)
 	}
+}
+
+// maxFruitless is how many polls may pass a socket over: one serves a hundred, in turn.
+const maxFruitless = 64
+
+// endReads has the tcp provider end the link's reads itself, by finding the end of its
+// socket. If libfabric 1.17 closes an endpoint while the answer to a read is half there,
+// it frees the read's record twice, and other links' operations then share it.
+// It needs the progress lock.
+func (l *link) endReads() {
+	n := l.peer.node
+	n.mu.Lock()
+	socket := l.socket
+	n.mu.Unlock()
+	if !socket.Valid() || !l.reading() {
+		return
+	}
+	socket.Shut()
+	// A provider that takes no more waits for a buffer for a message, and so is not inside an answer.
+	for fruitless := 0; fruitless < maxFruitless && l.reading(); fruitless++ {
+		unread := socket.Unread()
+		if l.device.drain(); socket.Unread() < unread {
+			fruitless = 0
+		}
+	}
+}
+
+// reading reports whether the provider holds a piece of the link's that brings bytes back.
+func (l *link) reading() bool {
+	n := l.peer.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for at := l.flying.Front(); at != nil; at = at.Next() {
+		if p := at.Value; p.piece != nil && p.piece.kind != pieceWrite {
+			return true
+		}
+	}
+	return false
 }
 
 // drain steps until the completion queue has been empty once, or has given up

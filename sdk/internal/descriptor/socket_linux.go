@@ -51,6 +51,20 @@ func (s Socket) Pending() bool {
 	return ready > 0 && fds[0].Revents&unix.POLLIN != 0
 }
 
+// Shut ends the connection, so that the provider finds its end after the bytes that
+// have come.
+func (s Socket) Shut() {
+	if s.Valid() && SocketAt(s.fd) == s {
+		_ = unix.Shutdown(int(s.fd), unix.SHUT_RDWR) // it fails if the connection has ended already
+	}
+}
+
+// Unread returns the bytes that have come and that the provider has not taken.
+func (s Socket) Unread() int {
+	bytes, _ := unix.IoctlGetInt(int(s.fd), unix.SIOCINQ) // a closed socket holds none
+	return bytes
+}
+
 // Traffic returns the connection's counters, unless the provider has closed it.
 // It may be called at any time.
 func (s Socket) Traffic() (Traffic, bool) {

@@ -21,6 +21,8 @@ func Need(int) error                        { return nil }
 func Exhausted(error) bool                  { return false }
 func Explain(err error) error               { return err }
 func (Socket) Confine()                     {}
+func (Socket) Shut()                        {}
+func (Socket) Unread() int                  { return 0 }
 func (Socket) Pending() bool                { return false }
 func (Socket) Traffic() (Traffic, bool)     { return Traffic{}, false }
 func (*Census) Take([]FD) ([]Socket, error) { return nil, errors.ErrUnsupported }

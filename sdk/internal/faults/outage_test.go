@@ -92,6 +92,26 @@ func TestConnectingWorksAsSoonAsALinkIsBack(t *testing.T) {
 	})
 }
 
+// libfabric 1.17 would free that read's record twice, and then give it to two operations at once.
+func TestAPeerLostInTheMiddleOfAReadHarmsNoLaterOne(t *testing.T) {
+	t.Parallel()
+	s, cfg := newSite(t).shaped(4*rig.Mbit), dialledMsg.plain(brief()/2)
+	s.east.IP("link", "set", s.inEast.Name, "gso_max_segs", "1") // or veth delivers each answer whole
+	owner := s.owner(cfg, mib)
+	client := s.clients(dialledMsg, cfg, owner, 1)[0]
+	for range 3 {
+		client.tell(order{Verb: doLoad, Load: load{Lanes: 4, Size: mib, For: time.Minute}})
+		time.Sleep(300 * time.Millisecond)
+		heal := outages["silent"](s)
+		require.True(t, client.hear().Lost)
+		heal()
+		client.must(order{Verb: doReach, Way: dialledMsg, To: &owner.contact})
+		for _, write := range []bool{false, true} {
+			client.must(order{Verb: doLoad, Load: load{Write: write, Lanes: 8, Size: 4 << 10}})
+		}
+	}
+}
+
 func TestAnIdlePeerStaysWhateverTheOtherSidesTimeout(t *testing.T) {
 	// Not beside the other tests. A busy machine can still stall either side for that long, so it has some tries.
 	for _, w := range defaultWays {
