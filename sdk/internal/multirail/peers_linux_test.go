@@ -75,7 +75,7 @@ func TestALostWritersKeyIsClosedAndOtherWritersDoNotNotice(t *testing.T) {
 			other.exercise(4)
 		}
 		require.NoError(t, l.Self().RestoreDevice(0))
-		writer.dial(h.card) // so that the device knows it again
+		connect(0) // so that the host knows the writer's device again
 		writer.submit(stale.WriteOp(1, writer.filled(5, 4096).All(), 0))
 		other.until("the old key is refused", func() bool { return l.counters(l.Host(h.PID()))[0].RefusedAccesses > 0 })
 		assert.True(t, h.holds(0, pattern(4, 2*mib+5)))
