@@ -1,0 +1,154 @@
+package sdk_test
+
+import (
+	"context"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/sdktest"
+)
+
+// These benchmarks give what one operation costs, for comparing two commits with benchstat.
+// Both nodes are in this process, so cpu-ns/op counts both sides, and their polling.
+// They need two idle cores.
+
+// costBatch is how many operations a round has: few enough to need no more credit.
+const costBatch = 64
+
+// meter sums the process's time over the parts of a benchmark that count.
+type meter struct {
+	*testing.B
+	cpu, wall time.Duration
+}
+
+func cpuTime() time.Duration {
+	var used syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &used) // it fails only for a bad argument
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
+}
+
+// count times a batch of calls.
+func (m *meter) count(calls int, call func() error) {
+	cpu, began := cpuTime(), time.Now()
+	m.repeat(calls, call)
+	m.wall, m.cpu = m.wall+time.Since(began), m.cpu+cpuTime()-cpu
+}
+
+func (m *meter) repeat(calls int, call func() error) {
+	for range calls {
+		if err := call(); err != nil {
+			m.Fatal(err)
+		}
+	}
+}
+
+// cost runs, on tcp and shm, the rounds of costBatch operations that prepare returns.
+func cost(b *testing.B, prepare func(m *meter, a, b sdktest.Side) (round func())) {
+	for _, provider := range []config.Provider{config.TCP, config.SHM} {
+		b.Run(provider.String(), func(b *testing.B) {
+			m := &meter{B: b}
+			one, other := sdktest.Pair(b, sdktest.WithConfig(config.Config{Providers: []config.Provider{provider}}))
+			round := prepare(m, one, other)
+			for b.Loop() {
+				round()
+			}
+			operations := float64(b.N * costBatch)
+			b.ReportMetric(float64(m.wall)/operations, "ns/op")
+			b.ReportMetric(float64(m.cpu)/operations, "cpu-ns/op")
+		})
+	}
+}
+
+func smallMessages(from, to sdktest.Side) (send, receive func() error) {
+	ctx, message := context.Background(), make([]byte, 64)
+	return func() error { return from.Peer.Send(ctx, 1, message) }, func() error { return errorOf(to.Peer.Recv(ctx, 1, message)) }
+}
+
+// window returns a region of the first side's, and one of the same size that the other exposes.
+func (m *meter) window(from, to sdktest.Side, size int) (*sdk.Region, *sdk.Remote) {
+	alloc := func(node *sdk.Node) *sdk.Region {
+		region, err := node.Alloc(size)
+		require.NoError(m, err)
+		m.Cleanup(func() { require.NoError(m, region.Close()) })
+		return region
+	}
+	window, err := alloc(to.Node).Expose(0, size, sdk.ReadWrite)
+	require.NoError(m, err)
+	remote, err := from.Peer.Attach(context.Background(), window.Token())
+	require.NoError(m, err)
+	return alloc(from.Node), remote
+}
+
+// BenchmarkSend is of 64 bytes, with credit to spare.
+func BenchmarkSend(b *testing.B) {
+	cost(b, func(m *meter, a, b sdktest.Side) func() {
+		send, receive := smallMessages(a, b)
+		return func() {
+			m.count(costBatch, send)
+			m.repeat(costBatch, receive)
+		}
+	})
+}
+
+// BenchmarkRecv is of 64 bytes that have arrived.
+func BenchmarkRecv(b *testing.B) {
+	cost(b, func(m *meter, a, b sdktest.Side) func() {
+		send, receive := smallMessages(a, b)
+		return func() {
+			m.repeat(costBatch, send)
+			require.NoError(m, a.Peer.Send(context.Background(), 2, nil))
+			require.NoError(m, errorOf(b.Peer.Recv(context.Background(), 2, nil)))
+			m.count(costBatch, receive)
+		}
+	})
+}
+
+// BenchmarkQueuedWrite is of 4 KiB.
+func BenchmarkQueuedWrite(b *testing.B) {
+	cost(b, func(m *meter, a, b sdktest.Side) func() {
+		local, remote := m.window(a, b, costBatch*4*kib)
+		ops, done := make([]sdk.Op, costBatch), make([]sdk.Completion, costBatch)
+		for i := range ops {
+			ops[i] = remote.WriteOp(0, local.Span(i*4*kib, 4*kib), int64(i*4*kib))
+		}
+		ctx, queue := context.Background(), a.Node.NewQueue(costBatch)
+		batch := func() error {
+			_, err := queue.Submit(ctx, ops...)
+			for taken, n := 0, 0; err == nil && taken < costBatch; taken += n {
+				n, err = queue.Wait(ctx, done[taken:])
+			}
+			for i := 0; err == nil && i < costBatch; i++ {
+				err = done[i].Err
+			}
+			return err
+		}
+		return func() { m.count(1, batch) }
+	})
+}
+
+// BenchmarkPageList counts each 4 KiB page of a scattered write as an operation.
+func BenchmarkPageList(b *testing.B) {
+	cost(b, func(m *meter, a, b sdktest.Side) func() {
+		local, remote := m.window(a, b, 2*costBatch*4*kib)
+		pages := make([]sdk.Page, costBatch)
+		for i := range pages {
+			pages[i] = sdk.Page{Local: i * 4 * kib, Remote: int64(costBatch-1-i) * 8 * kib, Len: 4 * kib}
+		}
+		write := func() error { return remote.WritePages(context.Background(), local.All(), pages) }
+		return func() { m.count(1, write) }
+	})
+}
+
+// BenchmarkAtomic is of a 64-bit add.
+func BenchmarkAtomic(b *testing.B) {
+	cost(b, func(m *meter, a, b sdktest.Side) func() {
+		_, remote := m.window(a, b, 8)
+		add := func() error { return errorOf(remote.Word64(0).Add(context.Background(), 1)) }
+		return func() { m.count(costBatch, add) }
+	})
+}
