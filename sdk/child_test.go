@@ -8,8 +8,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -113,9 +111,7 @@ func answerQuestions(parent *rig.Parent, memory []byte) error {
 		case question == "crc":
 			answer = uint64(sdk.Checksum(memory))
 		case question == "cpu":
-			var usage syscall.Rusage
-			err = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-			answer = uint64(time.Duration(usage.Utime.Nano() + usage.Stime.Nano()))
+			answer = uint64(rig.CPUTime())
 		case question == "break-sync":
 			err = failSyncs()
 		default:

@@ -2,7 +2,6 @@ package sdk_test
 
 import (
 	"context"
-	"syscall"
 	"testing"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/sdktest"
+	"github.com/weft-fabric/weft/tools/rig"
 )
 
 // These benchmarks give what one operation costs, for comparing two commits with benchstat.
@@ -26,17 +26,11 @@ type meter struct {
 	cpu, wall time.Duration
 }
 
-func cpuTime() time.Duration {
-	var used syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &used) // it fails only for a bad argument
-	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
-}
-
 // count times a batch of calls.
 func (m *meter) count(calls int, call func() error) {
-	cpu, began := cpuTime(), time.Now()
+	cpu, began := rig.CPUTime(), time.Now()
 	m.repeat(calls, call)
-	m.wall, m.cpu = m.wall+time.Since(began), m.cpu+cpuTime()-cpu
+	m.wall, m.cpu = m.wall+time.Since(began), m.cpu+rig.CPUTime()-cpu
 }
 
 func (m *meter) repeat(calls int, call func() error) {

@@ -57,13 +57,21 @@ func (ns *Namespace) Do(f func() error) error { return onThread(ns.enter, f) }
 // IP runs iproute2's ip inside the namespace and returns its output.
 func (ns *Namespace) IP(args ...string) string {
 	ns.t.Helper()
+	return ns.output("", ns.ip, args...)
+}
+
+// output runs a program in the namespace, and fails the test if that fails.
+func (ns *Namespace) output(input, program string, args ...string) string {
+	ns.t.Helper()
+	cmd := exec.Command(program, args...)
+	cmd.Stdin = strings.NewReader(input)
 	var output []byte
 	err := ns.Do(func() (err error) {
-		output, err = exec.Command(ns.ip, args...).CombinedOutput()
+		output, err = cmd.CombinedOutput()
 		return err
 	})
 	if err != nil {
-		ns.t.Fatalf("ip %s: %v: %s", strings.Join(args, " "), err, output)
+		ns.t.Fatalf("%v: %v: %s", cmd, err, output)
 	}
 	return string(output)
 }

@@ -3,7 +3,6 @@ package rig
 import (
 	"fmt"
 	"os/exec"
-	"strings"
 )
 
 // Rate is the speed of a link, in bits a second.
@@ -75,14 +74,5 @@ func (ns *Namespace) run(input, debianPackage string, command ...string) {
 	if _, err := exec.LookPath(command[0]); err != nil {
 		Missing(ns.t, fmt.Sprintf("the %s program; run tools/setup/deps.sh apt %s", command[0], debianPackage))
 	}
-	var output []byte
-	err := ns.Do(func() (err error) {
-		cmd := exec.Command(command[0], command[1:]...)
-		cmd.Stdin = strings.NewReader(input)
-		output, err = cmd.CombinedOutput()
-		return err
-	})
-	if err != nil {
-		ns.t.Fatalf("%s: %v: %s", strings.Join(command, " "), err, output)
-	}
+	ns.output(input, command[0], command[1:]...)
 }

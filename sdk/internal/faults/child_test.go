@@ -14,7 +14,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -305,10 +304,8 @@ func (a *actor) obey(o order, reply *answer) (err error) {
 		reply.Usage, err = measure(a.node)
 		return err
 	case doClock:
-		var used syscall.Rusage
-		err = syscall.Getrusage(syscall.RUSAGE_SELF, &used)
-		reply.Usage.CPU = time.Duration(used.Utime.Nano() + used.Stime.Nano())
-		return err
+		reply.Usage.CPU = rig.CPUTime()
+		return nil
 	}
 	return fmt.Errorf("unknown order %q", o.Verb)
 }
