@@ -20,9 +20,13 @@ const (
 	maxKnockPause = time.Minute
 )
 
+func (p *Peer) everyLink(holds func(*link) bool) bool {
+	return !slices.ContainsFunc(p.links, func(l *link) bool { return !holds(l) })
+}
+
 // hasPorts needs Node.mu.
 func (p *Peer) hasPorts() bool {
-	return !p.watched && !p.isForeign && !slices.ContainsFunc(p.links, func(l *link) bool { return !l.port.IsValid() })
+	return !p.watched && !p.isForeign && p.everyLink(func(l *link) bool { return l.port.IsValid() })
 }
 
 // knock tries the peer's ports after a pause, and then again for as long as
@@ -34,13 +38,13 @@ func (p *Peer) knock(pause time.Duration) {
 	}
 	p.knocking = true
 	time.AfterFunc(pause, func() {
-		refused := !n.isClosing() && !slices.ContainsFunc(p.links, func(l *link) bool { return !l.refuses() })
-		gone := refused && !slices.ContainsFunc(p.links, func(l *link) bool { return !l.disconnected() })
+		refused := !n.isClosing() && p.everyLink((*link).refuses)
+		gone := refused && p.everyLink((*link).disconnected)
 		n.mu.Lock()
 		defer n.unlockLater()
 		p.knocking = false
 		// Another node on its host can keep its connections from being told apart.
-		broken := !slices.ContainsFunc(p.links, func(l *link) bool { return l.faults == 0 && l.stalledSince == 0 })
+		broken := p.everyLink(func(l *link) bool { return l.faults != 0 || l.stalledSince != 0 })
 		if gone || refused && broken {
 			// Its goodbye may still wait to be read.
 			p.lose(fmt.Errorf("no connection to it stands, and its port takes no new one: %w", syscall.ECONNREFUSED), byeGrace)

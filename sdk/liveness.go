@@ -2,7 +2,6 @@ package sdk
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
@@ -179,7 +178,10 @@ func (l *link) stalledOut(deadline time.Duration) bool {
 
 // moved returns the bytes that the peer's sockets have carried, as far as that is known.
 func (p *Peer) moved() (bytes uint64) {
-	for _, l := range slices.DeleteFunc(slices.Clone(p.links), func(l *link) bool { return l.state != linkUp }) {
+	for _, l := range p.links {
+		if l.state != linkUp {
+			continue
+		}
 		if traffic, ok := l.socket.Traffic(); ok {
 			bytes += traffic.Moved
 		}

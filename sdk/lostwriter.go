@@ -206,15 +206,12 @@ func (p *Peer) writesDrained() bool {
 	h, settled := p.hazard()
 	gone, successor := p.gone, p.successor()
 	n.mu.Unlock()
-	every := func(done func(*link) bool) bool {
-		return !slices.ContainsFunc(p.links, func(l *link) bool { return !done(l) })
-	}
 	switch {
 	case !settled || traits.Hardware:
 		return false
-	case h == harmless, traits.HostLocal && every(func(l *link) bool { return l.address == nil || l.address.Vanished() }):
+	case h == harmless, traits.HostLocal && p.everyLink(func(l *link) bool { return l.address == nil || l.address.Vanished() }):
 		return true
-	case gone && traits.Listens && every((*link).disconnected):
+	case gone && traits.Listens && p.everyLink((*link).disconnected):
 		return true
 	case successor == nil || !gone && !successor.terms.Features.Has(wire.Fencing):
 		return false
