@@ -2,6 +2,7 @@ package descriptor
 
 import (
 	"bytes"
+	"crypto/rand"
 	"os"
 	"strconv"
 
@@ -31,7 +32,7 @@ type finding struct {
 // returns the TCP sockets among them. It fails if /proc cannot be read.
 func (c *Census) Take(waits []FD) (sockets []Socket, err error) {
 	found := make(map[member]finding, len(c.members))
-	signals := make(map[uint64]bool)
+	var signals []FD
 	for _, fd := range waits {
 		unix.CloseOnExec(int(fd))
 	}
@@ -53,7 +54,7 @@ func (c *Census) Take(waits []FD) (sockets []Socket, err error) {
 				unix.CloseOnExec(int(m.fd))
 				f = finding{isSocket: stat.Mode&unix.S_IFMT == unix.S_IFSOCK, socket: SocketAt(m.fd)}
 				if f.isSocket && !f.socket.Valid() {
-					signals[m.inode] = true
+					signals = append(signals, m.fd)
 				}
 			}
 			if found[m] = f; f.socket.Valid() {
@@ -88,16 +89,23 @@ func membersOf(set FD) (members []member, err error) {
 }
 
 // confineOtherEnds is for the socket pairs with which libfabric wakes itself. Only
-// the end that it reads is in a set. The kernel gave the other the next inode.
-func confineOtherEnds(inodes map[uint64]bool) error {
-	if len(inodes) == 0 {
+// the end that it reads is in a set. Once that has a name, the other end is the one
+// socket whose peer has that name. Nothing can connect to it, since it does not listen.
+func confineOtherEnds(ends []FD) error {
+	names := make(map[string]bool, len(ends))
+	for _, fd := range ends {
+		if name := "@weft-" + rand.Text(); unix.Bind(int(fd), &unix.SockaddrUnix{Name: name}) == nil {
+			names[name] = true
+		}
+	}
+	if len(names) == 0 {
 		return nil
 	}
 	entries, err := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
-		var stat unix.Stat_t
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && unix.Fstat(fd, &stat) == nil &&
-			stat.Mode&unix.S_IFMT == unix.S_IFSOCK && inodes[stat.Ino-1] {
+		fd, _ := strconv.Atoi(entry.Name()) // the kernel lists numbers only
+		peer, _ := unix.Getpeername(fd)     // most descriptors have none
+		if peer, ok := peer.(*unix.SockaddrUnix); ok && names[peer.Name] {
 			unix.CloseOnExec(fd)
 		}
 	}
