@@ -13,6 +13,9 @@ export GOLANGCI_LINT_CACHE ?= $(CURDIR)/out/.lint
 
 # Narrow a run with, for example: make test PKGS=./config TESTFLAGS='-run Load -v'
 PKGS ?= ./...
+# To Go, a pattern such as ./sdk/... stops at a nested module. Here it takes those in.
+NESTED := $(shell grep -o '\./.*' go.work)
+override PKGS := $(PKGS) $(addsuffix /...,$(filter $(patsubst %...,%%,$(filter %/...,$(PKGS))),$(NESTED)))
 TESTFLAGS ?=
 # Go's test cache sees neither the library that is loaded nor what child processes read.
 GOTEST = $(GO) test -count=1 -timeout 10m $(TESTFLAGS)
@@ -24,15 +27,15 @@ help: ## List the targets
 		awk -F ':.*## ' '{ printf "  %-18s %s\n", $$1, $$2 }'
 
 build: ## Compile every package, also without cgo and for macOS
-	$(GO) build ./...
-	CGO_ENABLED=0 $(GO) build ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build ./...
+	$(GO) build work
+	CGO_ENABLED=0 $(GO) build work
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build work
 
 lint: ## Run go vet and golangci-lint, on the tests too
 	$(GO) vet $(PKGS)
 	lint=$$($(DEPS) golangci-lint); "$$lint" run $(PKGS)
 
-# What `go test ./...` needs. A .mk file adds to it with `test-deps: my-deps`.
+# What `go test work` needs. A .mk file adds to it with `test-deps: my-deps`.
 test-deps:
 	@$(DEPS) libfabric apt iproute2 nftables git >/dev/null
 

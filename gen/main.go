@@ -39,7 +39,7 @@ func main() {
 }
 
 func run(check bool) error {
-	root, err := moduleRoot()
+	root, err := checkoutRoot()
 	if err != nil {
 		return err
 	}
@@ -65,11 +65,11 @@ func run(check bool) error {
 	return nil
 }
 
-// moduleRoot finds the checkout that holds the working directory.
-func moduleRoot() (string, error) {
+// checkoutRoot finds the checkout that holds the working directory.
+func checkoutRoot() (string, error) {
 	dir, err := os.Getwd()
 	for ; err == nil; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, "gen", "manifest")); err == nil {
 			return dir, nil
 		}
 		if dir == filepath.Dir(dir) {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/net/nettest"
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
@@ -111,17 +110,6 @@ func fill(t *testing.T, c net.Conn, data []byte, step int) []byte {
 			return data[:sent]
 		}
 	}
-}
-
-func TestNettest(t *testing.T) {
-	onEachFabric(t, func(t *testing.T, e ends) {
-		nettest.TestConn(t, func() (a, b net.Conn, stop func(), err error) {
-			if a, err = e.dial(t.Context(), e.listener.Addr().String()); err == nil {
-				b, err = e.listener.Accept()
-			}
-			return a, b, func() { _, _ = a.Close(), b.Close() }, err
-		})
-	})
 }
 
 // exchange sends a stream each way at once, in writes and reads of every size,

@@ -24,13 +24,14 @@ const suffix = ".txt"
 // module is some packages and their baseline, which has a file for each.
 type module struct {
 	root     string
+	path     string // root's import path
 	baseline string // relative to root
 	patterns []string
 }
 
 // load returns the packages that match patterns, by import path.
 func (m module) load(patterns ...string) (importer, error) {
-	loaded, err := packages.Load(&packages.Config{Dir: m.root, Mode: packages.NeedName | packages.NeedTypes | packages.NeedModule}, patterns...)
+	loaded, err := packages.Load(&packages.Config{Dir: m.root, Mode: packages.NeedName | packages.NeedTypes}, patterns...)
 	all := make(importer)
 	for _, p := range loaded {
 		for _, fault := range p.Errors {
@@ -51,7 +52,7 @@ func (m module) public() (importer, error) {
 }
 
 func (m module) file(p *packages.Package) string {
-	return filepath.Join(m.root, m.baseline, strings.TrimPrefix(p.PkgPath, p.Module.Path)+suffix)
+	return filepath.Join(m.root, m.baseline, strings.TrimPrefix(p.PkgPath, m.path)+suffix)
 }
 
 func (m module) recorded() (files []string, err error) {

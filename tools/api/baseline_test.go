@@ -44,7 +44,7 @@ func write(t *testing.T, m module, name, text string) {
 }
 
 func recordedModule(t *testing.T) module {
-	m := module{root: t.TempDir(), baseline: "baseline", patterns: []string{"./..."}}
+	m := module{root: t.TempDir(), path: "example.com/m", baseline: "baseline", patterns: []string{"./..."}}
 	write(t, m, "go.mod", "module example.com/m\n\ngo 1.24\n")
 	write(t, m, "lib/lib.go", library)
 	require.NoError(t, m.record())

@@ -10,8 +10,6 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-const weft = "github.com/weft-fabric/weft"
-
 // linked returns the modules that a program with these imports links.
 func linked(t *testing.T, imports ...string) []string {
 	roots, err := packages.Load(&packages.Config{Context: t.Context(), Mode: packages.NeedImports | packages.NeedDeps | packages.NeedModule}, imports...)

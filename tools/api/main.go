@@ -1,5 +1,5 @@
 // Api compares the exported API of config, sys/... and sdk/... with a recorded baseline,
-// by the rules of golang.org/x/exp/apidiff. Run it from the module's root:
+// by the rules of golang.org/x/exp/apidiff. Run it from the checkout's root:
 //
 //	go run ./tools/api           fail if the API breaks the baseline
 //	go run ./tools/api -record   make the present API the baseline
@@ -13,10 +13,13 @@ import (
 	"os"
 )
 
+const weft = "github.com/weft-fabric/weft"
+
 func main() {
 	record := flag.Bool("record", false, "make the present API the baseline")
 	flag.Parse()
-	m := module{root: ".", baseline: "tools/api/baseline", patterns: []string{"./config/...", "./sys/...", "./sdk/..."}}
+	// Unlike a folder's pattern, an import path's reaches into the nested modules.
+	m := module{root: ".", path: weft, baseline: "tools/api/baseline", patterns: []string{weft + "/config/...", weft + "/sys/...", weft + "/sdk/..."}}
 	run := func() error {
 		additions, err := m.check()
 		if len(additions) > 0 {

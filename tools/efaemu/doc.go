@@ -74,4 +74,6 @@
 //
 // The provider maps each code to its error. Which code a fault raises is this
 // emulation's reading of the codes' names, and has not been compared with hardware.
+//
+// It promises nothing to other programs: any release may change or remove it.
 package efaemu

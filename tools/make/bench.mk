@@ -10,9 +10,9 @@ bench-deps:
 	@$(DEPS) libfabric libfabric-2.6 apt ucx-utils >/dev/null
 
 bench: bench-deps bin/weft-baseline ## Compare Weft with C, UCX, net.TCPConn and gRPC, into out/; then run bench-links
-	$(GO) build -o bin/ ./tools/weft ./tools/bench
+	$(GO) build -o bin/ ./tools/weft ./tools/bench/compare
 	@system=$$($(DEPS) libfabric); newer=$$($(DEPS) libfabric-2.6); \
-		bin/bench --library "$$system" --library "$$newer" $(BENCHFLAGS) $(foreach word,$(ONLY),'$(word)')
+		bin/compare --library "$$system" --library "$$newer" $(BENCHFLAGS) $(foreach word,$(ONLY),'$(word)')
 	$(if $(ONLY),,$(MAKE) bench-links)
 
 test-deps: bench-deps

@@ -4,6 +4,8 @@
 // It is for tests only. It touches nothing but the processes and namespaces
 // that it made and the download cache, and it imports no other part of Weft.
 // Processes and namespaces need Linux.
+//
+// It promises nothing to other programs: any release may change or remove it.
 package rig
 
 import (
@@ -24,19 +26,19 @@ func Missing(t testing.TB, why string) {
 	t.Skipf("missing: %s", why)
 }
 
-// Root returns the folder that holds the module's go.mod.
+// Root returns the checkout's top folder, from any of its modules.
 func Root(t testing.TB) string {
 	t.Helper()
 	start, err := os.Getwd()
 	if err != nil {
-		t.Fatalf("find the module root: %v", err)
+		t.Fatalf("find the checkout: %v", err)
 	}
 	for dir := start; ; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, "tools", "rig")); err == nil {
 			return dir
 		}
 		if dir == filepath.Dir(dir) {
-			t.Fatalf("find the module root: no go.mod in %s or above it", start)
+			t.Fatalf("find the checkout: no tools/rig in %s or above it", start)
 		}
 	}
 }

@@ -5,6 +5,8 @@
 // An initiator and a target keep in step over a plain TCP connection, which is
 // silent while they are timed. The package imports no contender, so the weft
 // command links it without gRPC or the plots.
+//
+// It promises nothing to other programs: any release may change or remove it.
 package trial
 
 import (

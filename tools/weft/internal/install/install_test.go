@@ -6,7 +6,6 @@ import (
 	"context"
 	"debug/elf"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -18,19 +17,26 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/mod/module"
-	"golang.org/x/mod/zip"
 
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
-var release = module.Version{Path: "github.com/weft-fabric/weft", Version: "v0.1.0"}
+const (
+	weftModule = "github.com/weft-fabric/weft"
+	version    = "v0.1.0"
+	oldestGo   = "1.26.0"
+)
 
 // machine is a user's: it has Go, gcc and libfabric's runtime, no fabric header and no network.
 type machine struct {
 	t       *testing.T
 	network *rig.Namespace
 	env     []string
+}
+
+func (m machine) with(env ...string) machine {
+	m.env = slices.Concat(m.env, env)
+	return m
 }
 
 func (m machine) run(dir, name string, args ...string) string {
@@ -50,7 +56,7 @@ func writeFile(t *testing.T, path string, data []byte) {
 	require.NoError(t, os.WriteFile(path, data, 0o644))
 }
 
-// publishInGit returns a repository that has the checkout's present files, tagged as the release.
+// publishInGit returns a repository that has the checkout's present files, released as docs/releasing.md says.
 func (m machine) publishInGit() string {
 	root, repo := rig.Root(m.t), m.t.TempDir()
 	files := m.run(root, "git", "-c", "safe.directory=*", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
@@ -63,24 +69,45 @@ func (m machine) publishInGit() string {
 	}
 	m.run(repo, "git", "init", "--quiet")
 	m.run(repo, "git", "add", "--force", ".")
-	m.run(repo, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--quiet", "--message", "Release")
-	m.run(repo, "git", "tag", release.Version)
+	m.run(repo, "git", "config", "user.name", "test")
+	m.run(repo, "git", "config", "user.email", "test@example.com")
+	m.run(repo, "git", "commit", "--quiet", "--message", "Copy the checkout")
+	m.with("MAKEFLAGS=").run(repo, "make", "release", "VERSION="+version)
 	return repo
 }
 
-// publishInProxy returns a file proxy that has the repository's release as a module zip.
-func publishInProxy(t *testing.T, repo string) string {
-	proxy := t.TempDir()
-	versions := filepath.Join(proxy, release.Path, "@v")
-	goMod, err := os.ReadFile(filepath.Join(repo, "go.mod"))
-	require.NoError(t, err)
-	writeFile(t, filepath.Join(versions, "list"), []byte(release.Version+"\n"))
-	writeFile(t, filepath.Join(versions, release.Version+".mod"), goMod)
-	writeFile(t, filepath.Join(versions, release.Version+".info"), fmt.Appendf(nil, `{"Version":%q}`, release.Version))
-	archive, err := os.Create(filepath.Join(versions, release.Version+".zip"))
-	require.NoError(t, err)
-	require.NoError(t, errors.Join(zip.CreateFromDir(archive, release, repo), archive.Close()))
-	return proxy
+// publishInProxy returns a file proxy with the archive of each published module.
+// The go command makes them, as it does for a public proxy.
+func (m machine) publishInProxy() string {
+	cache := m.t.TempDir()
+	for _, nested := range []string{"", "/sdk/cluster", "/sdk/otelweft"} {
+		m.with("GOMODCACHE="+cache).run(cache, "go", "mod", "download", weftModule+nested+"@"+version)
+	}
+	return filepath.Join(cache, "cache", "download")
+}
+
+// build makes a module of a program in testdata, which it installs, and returns its folder.
+func (m machine) build(program string, imports ...string) string {
+	project := m.t.TempDir()
+	require.NoError(m.t, os.CopyFS(project, os.DirFS(filepath.Join("testdata", program))))
+	writeFile(m.t, filepath.Join(project, "go.mod"), []byte("module example.com/"+program+"\n\ngo "+oldestGo+"\n"))
+	m.run(project, "go", append([]string{"get"}, imports...)...)
+	m.run(project, "go", "get", ".")
+	m.run(project, "go", "install")
+	assert.Equal(m.t, oldestGo, m.run(project, "go", "list", "-m", "-f", "{{.GoVersion}}"), "Weft raised the program's go line")
+	return project
+}
+
+// startEtcd returns the URL of a server in the machine's namespace, where its usual ports are free.
+func (m machine) startEtcd() string {
+	const url = "http://127.0.0.1:2379"
+	program := filepath.Join(rig.Cache(m.t), "etcd", "etcd")
+	if _, err := os.Stat(program); err != nil {
+		rig.Missing(m.t, "etcd is not in the cache; run make cluster-deps")
+	}
+	rig.Exec(m.t, program, rig.In(m.network), rig.Env("ETCD_UNSUPPORTED_ARCH=arm64"),
+		rig.Args("--data-dir", m.t.TempDir(), "--listen-client-urls", url, "--advertise-client-urls", url))
+	return url
 }
 
 // hideHeaders returns an include folder that fails whoever includes a fabric
@@ -113,32 +140,35 @@ func TestAUserCanInstallAndRunATransfer(t *testing.T) {
 	host.env = append(host.env, "GOENV=off", "GOWORK=off", "GOTOOLCHAIN=local", "GOFLAGS=-modcacherw", "GOSUMDB=off",
 		"GOPRIVATE=", "GONOPROXY=", "GOMODCACHE="+modules, "CPATH="+hideHeaders(t))
 
-	for name, source := range map[string][]string{
-		"from a git URL": {
-			"GOPROXY=" + dependencies, "GOPRIVATE=" + release.Path, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
-			"GIT_CONFIG_KEY_0=url.file://" + repo + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + release.Path,
-		},
-		"from a module zip": {"GOPROXY=file://" + publishInProxy(t, repo) + "," + dependencies, "GOVCS=*:off"},
-	} {
+	git := []string{
+		"GOPROXY=" + dependencies, "GOPRIVATE=" + weftModule, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
+		"GIT_CONFIG_KEY_0=url.file://" + repo + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + weftModule,
+	}
+	archives := []string{"GOPROXY=file://" + host.with(git...).publishInProxy() + "," + dependencies, "GOVCS=*:off"}
+
+	for name, source := range map[string][]string{"from a git URL": git, "from module archives": archives} {
 		t.Run(name, func(t *testing.T) {
 			require.NoError(t, os.RemoveAll(modules))
 			home := t.TempDir()
 			user := machine{t, host.network, slices.Concat(host.env, source, []string{"GOBIN=" + home})}
+			start := func(program string, args ...string) string {
+				linksNoFabricLibrary(t, filepath.Join(home, program))
+				return user.run(home, filepath.Join(home, program), args...)
+			}
 
-			user.run(home, "go", "install", release.Path+"/tools/weft@latest")
-			weft := filepath.Join(home, "weft")
-			assert.Equal(t, "weft version "+release.Version, user.run(home, weft, "--version"))
-			assert.Contains(t, user.run(home, weft, "demo", "--size", "5MiB"), "the two files are identical")
-			linksNoFabricLibrary(t, weft)
+			user.run(home, "go", "install", weftModule+"/tools/weft@latest")
+			assert.Equal(t, "weft version "+version, start("weft", "--version"))
+			assert.Contains(t, start("weft", "demo", "--size", "5MiB"), "the two files are identical")
 
-			project := filepath.Join(home, "project")
-			require.NoError(t, os.CopyFS(project, os.DirFS("testdata/app")))
-			user.run(project, "go", "mod", "init", "example.com/app")
-			user.run(project, "go", "get", release.Path+"/sdk@latest")
-			user.run(project, "go", "install")
-			app := filepath.Join(home, "app")
-			assert.Equal(t, "installed and woven", user.run(home, app))
-			linksNoFabricLibrary(t, app)
+			project := user.build("app", weftModule+"/sdk@latest")
+			assert.Equal(t, "installed and woven", start("app"))
+			graph := user.run(project, "go", "mod", "graph")
+			assert.Contains(t, graph, weftModule+"@"+version+" golang.org/x/sys@")
+			assert.NotRegexp(t, `etcd|opentelemetry|prometheus|grpc|protobuf|gonum|modernc|golang.org/x/net`, graph)
+
+			// The root module comes with these, at the version that their go.mod files name.
+			user.build("member", weftModule+"/sdk/cluster@latest", weftModule+"/sdk/otelweft@latest")
+			assert.Equal(t, "found and woven, measured by "+weftModule+"/sdk/otelweft", start("member", user.startEtcd()))
 		})
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/tools/bench/sockets"
+	"github.com/weft-fabric/weft/tools/bench/compare/sockets"
 	"github.com/weft-fabric/weft/tools/bench/trial"
 )
 

@@ -20,10 +20,10 @@ func TestEveryContenderRunsForReal(t *testing.T) {
 		rig.Missing(t, "ucx_perftest is not installed; run `make bench-deps`")
 	}
 	out := t.TempDir()
-	log, err := exec.CommandContext(t.Context(), "go", "build", "-o", out, "../weft", ".").CombinedOutput()
+	log, err := exec.CommandContext(t.Context(), "go", "build", "-o", out, "../../weft", ".").CombinedOutput()
 	require.NoError(t, err, "%s", log)
 
-	driver := rig.Exec(t, filepath.Join(out, "bench"), rig.Args("--weft", filepath.Join(out, "weft"), "--baseline", rig.Baseline(t),
+	driver := rig.Exec(t, filepath.Join(out, "compare"), rig.Args("--weft", filepath.Join(out, "weft"), "--baseline", rig.Baseline(t),
 		"--out", out, "--rounds", "1", "--seconds", "0.01", "sweep", "rate", "4KiB", "tcp"))
 	require.NoError(t, driver.Wait())
 

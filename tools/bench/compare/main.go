@@ -1,4 +1,4 @@
-// Command bench compares Weft with the plain C program, UCX, net.TCPConn and
+// Command compare compares Weft with the plain C program, UCX, net.TCPConn and
 // gRPC, on loopback, and judges the ratios against Weft's targets. `make bench`
 // builds and runs it, and docs/performance.md gives the method.
 package main
@@ -30,7 +30,7 @@ func main() {
 	err := newCommand().ExecuteContext(ctx)
 	stop()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
+		fmt.Fprintln(os.Stderr, "compare:", err)
 		os.Exit(1)
 	}
 }
@@ -38,7 +38,7 @@ func main() {
 func newCommand() *cobra.Command {
 	o := new(options)
 	cmd := &cobra.Command{
-		Use:   "bench [WORD...]",
+		Use:   "compare [WORD...]",
 		Short: "Compare Weft with C, UCX, net.TCPConn and gRPC",
 		Long: `Run the rows of the comparison that match every WORD, or all of them. A WORD is a
 regular expression for one whole part of a row's name; --list prints the names.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft-fabric/weft/tools/bench/sockets"
+	"github.com/weft-fabric/weft/tools/bench/compare/sockets"
 	"github.com/weft-fabric/weft/tools/bench/trial"
 )
 

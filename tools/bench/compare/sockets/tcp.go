@@ -1,5 +1,7 @@
 // Package sockets holds the contenders that a Go program would use without
 // Weft: net.TCPConn and gRPC. They do a trial's PingPong, Idle and Rate, with one sender.
+//
+// It promises nothing to other programs: any release may change or remove it.
 package sockets
 
 import (
