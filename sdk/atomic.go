@@ -215,7 +215,7 @@ func (d *device) hasAtomics() bool {
 func (r *Remote) atomic(ctx context.Context, c change) (uint64, error) {
 	n, began := r.peer.node, now()
 	old, err := r.runAtomic(ctx, c)
-	n.account(&Completion{Kind: OpAtomic, Err: err, took: now() - began})
+	n.account(r.peer, &Completion{Kind: OpAtomic, Err: err, took: now() - began})
 	return old, err
 }
 
@@ -314,16 +314,22 @@ func (n *Node) atomicsFor(p *Peer) uint8 {
 	return wire.AtomicsNone
 }
 
-func (w *Window) serveAtomic(r *wire.Request) wire.Reply {
+func (w *Window) serveAtomic(r *wire.Request) (reply wire.Reply) {
 	c, info := changeOf(&r.Args), w.describe()
 	if w.region.node.atomics.device != nil || c.check(&info) != nil {
 		return wire.Reply{Status: wire.Denied}
 	}
 	word := memory.Word(w.data[c.container(info.Skew):])
-	for {
-		seen := word.Load()
-		if old, next := c.within(seen, info.Skew); next == seen || word.CompareAndSwap(seen, next) {
-			return wire.Reply{Value: old}
+	span := w.region.All()
+	err := span.touch(func() {
+		for done := false; !done; {
+			seen, next := word.Load(), uint64(0)
+			reply.Value, next = c.within(seen, info.Skew)
+			done = next == seen || word.CompareAndSwap(seen, next)
 		}
+	})
+	if err != nil {
+		return *failedReply(err)
 	}
+	return reply
 }

@@ -16,6 +16,10 @@ type waiter struct {
 
 	op     *op // until it ends
 	result result
+
+	// Of a wait for notices.
+	board  *noticeBoard
+	tie    list.Link[*waiter] // on Peer.expected
 	notice Notice
 	count  int
 }
@@ -28,7 +32,7 @@ const (
 
 var waiters = sync.Pool{New: func() any {
 	w := &waiter{wake: make(chan struct{}, 1)}
-	w.place.Value = w
+	w.place.Value, w.tie.Value = w, w
 	return w
 }}
 
@@ -39,7 +43,7 @@ func newWaiter() *waiter {
 }
 
 func (w *waiter) recycle() {
-	w.result = result{}
+	w.result, w.board = result{}, nil
 	waiters.Put(w)
 }
 
@@ -48,6 +52,7 @@ func (w *waiter) done() bool { return w.state.Load() == waiterDone }
 // signal ends a wait. It needs Node.mu; afterwards w belongs to its goroutine.
 func (n *Node) signal(w *waiter) {
 	w.place.Unlink()
+	w.tie.Unlink()
 	if w.state.Swap(waiterDone) == waiterParked {
 		n.woke = true
 		w.wake <- struct{}{}

@@ -2,6 +2,7 @@ package sdk_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -145,4 +146,46 @@ func BenchmarkAtomic(b *testing.B) {
 		add := func() error { return errorOf(remote.Word64(0).Add(context.Background(), 1)) }
 		return func() { m.count(costBatch, add) }
 	})
+}
+
+// BenchmarkSmallValues reads 2,000 values of 4 KiB, in turns: as the pages of one window, and from a
+// window each. It reports the best rate of the second over the best of the first, without and with
+// attaching and detaching each time.
+func BenchmarkSmallValues(b *testing.B) {
+	const count, size = 2000, 4 * kib
+	for _, provider := range []config.Provider{config.TCP, config.SHM} {
+		b.Run(provider.String(), func(b *testing.B) {
+			m, ctx := &meter{B: b}, context.Background()
+			one, other := sdktest.Pair(b, sdktest.WithConfig(config.Config{Providers: []config.Provider{provider}}))
+			local, whole := m.window(one, other, count*size)
+			values, _ := m.window(other, one, count*size)
+			pages, parts, tokens := make([]sdk.Page, count), make([]sdk.Part, count), make([]sdk.Token, count)
+			for i := range count {
+				window, err := values.Expose(i*size, size, sdk.ReadOnly)
+				require.NoError(b, err)
+				pages[i], parts[i].Local, tokens[i] = sdk.Page{Local: i * size, Remote: int64(i * size), Len: size}, local.Span(i*size, size), window.Token()
+			}
+			var paged, parted, attached []time.Duration
+			for b.Loop() {
+				began := time.Now()
+				require.NoError(b, whole.ReadPages(ctx, local.All(), pages))
+				paged, began = append(paged, time.Since(began)), time.Now()
+				remotes, err := one.Peer.AttachAll(ctx, tokens)
+				require.NoError(b, err)
+				for i, remote := range remotes {
+					parts[i].Remote = remote
+				}
+				reading := time.Now()
+				require.NoError(b, one.Peer.ReadParts(ctx, parts))
+				parted = append(parted, time.Since(reading))
+				for _, remote := range remotes {
+					remote.Detach()
+				}
+				attached = append(attached, time.Since(began))
+			}
+			b.ReportMetric(float64(slices.Min(paged))/count, "ns/page")
+			b.ReportMetric(float64(slices.Min(paged))/float64(slices.Min(parted)), "parts/pages")
+			b.ReportMetric(float64(slices.Min(paged))/float64(slices.Min(attached)), "with-attach/pages")
+		})
+	}
 }

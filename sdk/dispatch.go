@@ -121,6 +121,12 @@ func (p *Peer) receiveFrame(f *wire.Frame) error {
 		p.outbox.RetractAll()
 	case wire.Access:
 		return p.receivePermit(wire.WindowID(f.Word), f.Body)
+	case wire.Detach:
+		return p.receiveDetach(wire.WindowID(f.Word), f.Body)
+	case wire.Moved:
+		return p.receiveReport(f.Word, f.Body)
+	case wire.Verify:
+		p.confirmations.asked = f.Word != 0
 	case wire.Origin:
 		if f.Word>>16 >= uint64(len(p.links)) {
 			return errors.New("it described a link that does not exist")

@@ -37,7 +37,7 @@ var (
 	// progress_deadline, and that the peer gave no sign of life meanwhile.
 	ErrStalled = errors.New("no progress")
 	// ErrQuarantined means that the fabric may still touch some memory, and
-	// cannot be stopped. Do not reuse or unmap it while the node is open.
+	// cannot be stopped. Do not reuse or unmap it before [Region.Freed] or [Window.Freed] says so.
 	ErrQuarantined = errors.New("memory quarantined")
 	// ErrUndelivered means that messages which Send had accepted may not have arrived.
 	ErrUndelivered = errors.New("messages are unacknowledged")

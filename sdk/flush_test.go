@@ -64,11 +64,11 @@ func TestMapFileKeepsAFilesBytesAndExtendsIt(t *testing.T) {
 		c.same([]byte("ol"), c.mapFile(node, path, 2).Bytes())
 		c.same(want, c.readFile(path))
 
-		readOnly, err := os.Open(path)
+		writeOnly, err := os.OpenFile(path, os.O_WRONLY, 0)
 		require.NoError(c, err)
-		defer readOnly.Close()
-		require.ErrorContains(c, errorOf(node.MapFile(readOnly, 8)), "writing")
-		c.refused(errorOf(node.MapFile(readOnly, 0)), sdk.ErrInvalid)
+		defer writeOnly.Close()
+		require.ErrorContains(c, errorOf(node.MapFile(writeOnly, 8)), "reading")
+		c.refused(errorOf(node.MapFile(writeOnly, 0)), sdk.ErrInvalid)
 		c.refused(errorOf(node.MapFile(nil, 8)), sdk.ErrInvalid)
 	})
 }

@@ -191,6 +191,7 @@ func (n *Node) AttachForeign(window ForeignWindow, length int64) (*Remote, error
 	}
 	return &Remote{
 		peer:   p,
+		holds:  1,
 		info:   wire.Attachment{Length: length, Writable: true, Atomics: wire.AtomicsNone},
 		grants: []wire.Grant{{Key: uint64(window.Key), Base: uint64(window.Base)}},
 	}, nil
@@ -212,6 +213,7 @@ func (w *Window) Export() (window ForeignWindow, done func(), err error) {
 		return window, nil, opError("export", "", ErrRevoked)
 	}
 	w.exports++
+	w.region.claim.Unguard()
 	w.exportsFenced = d.traits.Hardware
 	w.busy.Add(1)
 	n.mu.Unlock()

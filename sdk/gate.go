@@ -21,7 +21,7 @@ var errStillTarget = fmt.Errorf("%w: a read from a lost peer may yet store into 
 // obstacle returns a stale operation that o must wait for, or nil.
 func (o *op) obstacle() *op {
 	stores := o.span.region != nil && (o.kind == OpRead || o.kind == OpRecv)
-	if !stores && o.kind != OpWrite {
+	if !stores && o.kind != OpWrite || o.compound {
 		return nil
 	}
 	for e := o.node.stale.Front(); e != nil; e = e.Next() {

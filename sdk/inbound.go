@@ -22,6 +22,7 @@ type inbound struct {
 	buffer *heapBuffer // if it is small, and tiny is too short
 
 	large        bool
+	shrinkable   bool // it is in a file
 	announcement wire.Announcement
 	pulls        int             // receives that may still read it
 	outcome      wire.FrameFlags // for its release
@@ -104,6 +105,7 @@ func (p *Peer) receiveAnnouncement(f *wire.Frame) error {
 		p.announced = make(map[wire.MessageID]*inbound)
 	}
 	m.large, m.size, m.outcome, p.announced[a.ID] = true, a.Size, wire.Dropped, m
+	m.shrinkable = f.Flags&wire.Shrinkable != 0
 	if p.aborted {
 		m.finished = true
 		m.release()
@@ -229,9 +231,12 @@ func (o *op) match(from *Peer, tag Tag, size int) {
 
 func (o *op) takeSmall(from *Peer, tag Tag, payload []byte) {
 	o.match(from, tag, len(payload))
-	copy(o.got.Data, payload)
-	from.free(credit.Load{Held: len(payload)})
-	o.received()
+	err := o.span.touch(func() { copy(o.got.Data, payload) })
+	if from.free(credit.Load{Held: len(payload)}); err != nil {
+		o.end(err)
+	} else {
+		o.received()
+	}
 }
 
 func (p *Peer) free(load credit.Load) {

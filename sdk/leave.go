@@ -95,7 +95,7 @@ func (n *Node) drain(ctx context.Context, peers []*Peer) error {
 	if err == nil {
 		n.mu.Lock()
 		for _, p := range peers {
-			if p.terms.Features.Has(wire.Draining) {
+			if p.report(); p.terms.Features.Has(wire.Draining) {
 				p.recallWindows(wire.ShuttingDown)
 			}
 		}
@@ -203,6 +203,11 @@ func (p *Peer) moving() bool {
 
 // part gives aborted peers a moment to fall still, says goodbye and ends them.
 func (n *Node) part(peers []*Peer) {
+	n.mu.Lock()
+	for _, p := range peers {
+		p.report()
+	}
+	n.unlockLater()
 	n.awaitEach(settleLimit, peers, (*Peer).still)
 
 	n.mu.Lock()
@@ -302,6 +307,7 @@ func (p *Peer) end(err error) {
 
 	p.withdrawAll()
 	p.endOps(err)
+	p.failWaits()
 	p.depart()
 	p.loseWriter()
 	for pkt, ok := p.unsent.Pop(); ok; pkt, ok = p.unsent.Pop() {
@@ -339,7 +345,13 @@ func (p *Peer) releaseIfRetired() {
 	for w := range p.attached {
 		w.detach(p, h)
 	}
+	for window := range p.diversions.blanks {
+		p.undivert(window)
+	}
 	freeParcels, awaited, farewell := p.takeParcels(h), n.quarantine.await(p), p.expulsion()
+	if p.suspected {
+		go p.awaitClearance()
+	}
 	go func(err error, established, undelivered bool) {
 		if p.control != nil {
 			p.hangUp(farewell, awaited)

@@ -55,6 +55,8 @@ type link struct {
 	bytes           int         // of those pieces
 	flow            flow.Window // if it is paced
 
+	barriers, barriersPassed uint64
+
 	signalling bool // a Signal is due, with these flags
 	flags      wire.Flags
 

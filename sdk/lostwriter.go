@@ -59,7 +59,7 @@ func (p *Peer) loseWriter() {
 			continue
 		}
 		key := &strayKey{writer: lw, window: w}
-		for _, other := range w.region.windows {
+		for _, other := range w.region.windows.Values() {
 			if other.rights == ReadWrite && !other.revoking && memory.Overlap(w.data, other.data) {
 				key.reaches = append(key.reaches, other)
 			}
@@ -201,15 +201,20 @@ func (lw *lostWriter) run() {
 
 // writesDrained reports whether no write of an ended peer's can land any more.
 func (p *Peer) writesDrained() bool {
+	p.node.mu.Lock()
+	h, settled := p.hazard()
+	p.node.mu.Unlock()
+	return settled && !p.transport.traits.Hardware && (h == harmless || p.accessesArrived())
+}
+
+// accessesArrived reports whether all that an ended peer sent over its retired links is in.
+func (p *Peer) accessesArrived() bool {
 	n, traits := p.node, &p.transport.traits
 	n.mu.Lock()
-	h, settled := p.hazard()
 	gone, successor := p.gone, p.successor()
 	n.mu.Unlock()
 	switch {
-	case !settled || traits.Hardware:
-		return false
-	case h == harmless, traits.HostLocal && p.everyLink(func(l *link) bool { return l.address == nil || l.address.Vanished() }):
+	case traits.HostLocal && p.everyLink(func(l *link) bool { return l.address == nil || l.address.Vanished() }):
 		return true
 	case gone && traits.Listens && p.everyLink((*link).disconnected):
 		return true

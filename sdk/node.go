@@ -1,10 +1,13 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -93,6 +96,7 @@ type Node struct {
 	cutShort    bool // a message that Send had accepted has been lost since
 	undelivered int  // peers that lost such a message, and that the application has not closed
 	stats       Stats
+	counts      opCounts
 
 	packets, staging, scraps *memory.Pool
 	spareOps                 list.Spare[op]
@@ -166,6 +170,15 @@ func (n *Node) Devices() []provider.Device {
 		devices = append(devices, d.info)
 	}
 	return devices
+}
+
+// Peers returns the peers that are connected now, oldest first.
+func (n *Node) Peers() []*Peer {
+	n.mu.Lock()
+	peers := slices.DeleteFunc(slices.Collect(maps.Values(n.peers)), func(p *Peer) bool { return !p.established })
+	n.mu.Unlock()
+	slices.SortFunc(peers, func(a, b *Peer) int { return cmp.Compare(a.source&^matching.Private, b.source&^matching.Private) })
+	return peers
 }
 
 func (n *Node) peerTimeout() time.Duration { return time.Duration(n.cfg.PeerTimeout) }

@@ -20,34 +20,51 @@ const maxNotices = 1 << 20
 // that has ended, it still succeeds if they are all there.
 //
 // The window does not know who will write, so a lost peer does not end the
-// wait: bound ctx, or derive it with [Peer.Context].
+// wait: bound ctx, or use [Window.WaitOn].
 func (w *Window) Wait(ctx context.Context, notice Notice, count int) error {
+	return w.wait(ctx, nil, notice, count)
+}
+
+// WaitOn is [Window.Wait] for writes that are expected of one peer: if that ends
+// before they are all there, so does the wait, with [Peer.Err]. Other peers' writes count too.
+func (w *Window) WaitOn(ctx context.Context, writer *Peer, notice Notice, count int) error {
+	if writer == nil || writer.node != w.region.node {
+		return opError("wait", "", invalid("the peer is nil, or another node's"))
+	}
+	return w.wait(ctx, writer, notice, count)
+}
+
+func (w *Window) wait(ctx context.Context, writer *Peer, notice Notice, count int) error {
 	if count < 0 {
 		return opError("wait", "", invalid("the count is negative"))
 	}
 	if count == 0 {
 		return nil
 	}
-	_, err := w.awaitNotice(ctx, notice, count)
+	_, err := w.awaitNotice(ctx, writer, notice, count)
 	return err
 }
 
 // Next waits for a notifying write that no [Window.Wait] is waiting for, takes
 // it off the tally, and returns its value. Values come in the order of their
 // first arrival.
-func (w *Window) Next(ctx context.Context) (Notice, error) { return w.awaitNotice(ctx, 0, 0) }
+func (w *Window) Next(ctx context.Context) (Notice, error) { return w.awaitNotice(ctx, nil, 0, 0) }
 
-// awaitNotice waits for count of notice, or for any one if count is zero.
-func (w *Window) awaitNotice(ctx context.Context, notice Notice, count int) (Notice, error) {
+// awaitNotice waits for count of notice, or for any one if count is zero. The writer may be nil.
+func (w *Window) awaitNotice(ctx context.Context, writer *Peer, notice Notice, count int) (Notice, error) {
 	if w.rights != ReadWrite {
 		return 0, opError("wait", "", fmt.Errorf("nobody can write to the window, which is %w", ErrReadOnly))
 	}
 	n, board := w.region.node, &w.notices
 	waiter := newWaiter()
 	defer waiter.recycle()
-	waiter.notice, waiter.count = notice, count
+	waiter.board, waiter.notice, waiter.count = board, notice, count
 	n.mu.Lock()
-	board.enlist(n, waiter)
+	if board.enlist(n, waiter); writer != nil && !waiter.done() {
+		if writer.expected.PushBack(&waiter.tie); writer.err != nil {
+			writer.failWaits()
+		}
+	}
 	n.mu.Unlock()
 	if !n.await(ctx, waiter, n.allDevices()) {
 		n.mu.Lock()
@@ -60,6 +77,14 @@ func (w *Window) awaitNotice(ctx context.Context, notice Notice, count int) (Not
 		return 0, opError("wait", "", err)
 	}
 	return waiter.notice, nil
+}
+
+// failWaits ends the waits for the writes of a peer that has ended. It needs Node.mu.
+func (p *Peer) failWaits() {
+	for p.expected.Len() > 0 {
+		w := p.expected.Back().Value
+		w.board.dismiss(p.node, w, p.err)
+	}
 }
 
 // noticeBoard counts the notifying writes that have landed. It is under Node.mu.

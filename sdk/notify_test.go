@@ -78,3 +78,21 @@ func TestNextGivesValuesInOrderOfArrivalForItsOwnWindow(t *testing.T) {
 		c.refused(errorOf(window.Next(c.briefly())), context.DeadlineExceeded)
 	})
 }
+
+func TestWaitOnEndsWithItsWriter(t *testing.T) {
+	conform(t, func(c *trial) {
+		d := c.duo()
+		window, remote := c.share(d, 8)
+		require.NoError(c, remote.Write(c.ctx, sdk.Bytes([]byte{1}), 0, sdk.Notify(1)))
+		require.ErrorIs(c, window.WaitOn(c.briefly(), d.toA, 1, 2), context.DeadlineExceeded)
+		c.refused(window.WaitOn(c.ctx, d.toB, 1, 1), sdk.ErrInvalid)
+		c.refused(window.WaitOn(c.ctx, nil, 1, 1), sdk.ErrInvalid)
+
+		waiting := c.start(func() error { return window.WaitOn(c.ctx, d.toA, 1, 2) })
+		c.exchange(d)
+		require.NoError(c, d.toB.Close())
+		require.ErrorIs(c, waiting(), sdk.ErrPeerLeft)
+		require.NoError(c, window.WaitOn(c.ctx, d.toA, 1, 1), "what it wrote before it left still counts")
+		require.ErrorIs(c, window.WaitOn(c.ctx, d.toA, 1, 1), sdk.ErrPeerLeft)
+	})
+}

@@ -45,12 +45,14 @@ type Op struct {
 	remote *Remote
 	span   Span
 
-	offset int64
-	length int64  // of a flush
-	pages  []Page // if paged
-	paged  bool
-	pooled bool
-	extras TransferOption
+	offset   int64
+	length   int64  // of a flush
+	pages    []Page // if paged
+	parts    []Part // if compound
+	paged    bool
+	compound bool
+	pooled   bool
+	extras   TransferOption
 
 	tag, ignored Tag
 }

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -20,14 +21,15 @@ import (
 type op struct {
 	opState
 
-	owner   list.Link[*op] // on Peer.ops or Node.anyOps until it ends, then on Node.stale
-	turn    list.Link[*op] // on the one list where it waits for its turn
-	lease   list.Link[*op] // on Region.ops until it is released
-	batch   list.Link[*op] // on Queue.ops until it ends
-	access  list.Link[*op] // on Remote.ops until it is settled
-	receive matching.Receive[*op]
-	blocked credit.Blocked[*op]
-	pieces  list.List[*piece]
+	owner    list.Link[*op] // on Peer.ops or Node.anyOps until it ends, then on Node.stale
+	turn     list.Link[*op] // on the one list where it waits for its turn
+	lease    list.Link[*op] // on Region.ops until it is released
+	batch    list.Link[*op] // on Queue.ops, or its parent's children, until it ends
+	access   list.Link[*op] // on Remote.ops until it is settled
+	receive  matching.Receive[*op]
+	blocked  credit.Blocked[*op]
+	pieces   list.List[*piece]
+	children list.List[*op] // the parts of a compound op that have not ended
 }
 
 // opState is the part of an op that is cleared for reuse.
@@ -36,6 +38,7 @@ type opState struct {
 	waiter *waiter
 	queue  *Queue
 	watch  *watch
+	parent *op // of a part, until that ends
 	began  time.Duration
 	serial uint64 // orders it among the node's
 
@@ -43,13 +46,15 @@ type opState struct {
 	fromAny        bool // a receive that named no peer
 	ended, settled bool
 	posted         bool // the fabric or the peer has had some of it
-	live, orphans  int  // holds on it: its pieces, and its parcel
+	live, orphans  int  // holds on it: its pieces, its parts, and its parcel
 	orphanedAt     time.Duration
 
 	grants     []wire.Grant
+	stage      confirmStage
 	total      int
 	issued     int
 	page, into int // the cursor: a page, and an offset in it
+	following  int // bytes in the later parts of its parent
 	crc        uint32
 
 	parcel  *parcel
@@ -59,7 +64,7 @@ type opState struct {
 	request wire.Request
 	slot    int   // of the request, plus one
 	doubt   error // reported if the peer turns out to be alive
-	awaited int   // earlier writes that a flush waits for
+	awaited int   // earlier writes that a flush waits for, or parts that have yet to land
 	value   uint64
 }
 
@@ -87,6 +92,7 @@ func (n *Node) newOp(spec *Op) *op {
 type prepared struct {
 	total  int
 	parcel *parcel
+	copied []byte // a small message that was in a file
 	began  time.Duration
 	err    error
 }
@@ -108,26 +114,48 @@ func (n *Node) prepare(spec *Op) (ready prepared) {
 	ready.total = len(spec.span.data)
 	switch spec.kind {
 	case OpRead, OpWrite:
-		ready.total, ready.err = spec.checkTransfer()
+		if spec.compound {
+			ready.total, ready.err = spec.checkParts()
+		} else {
+			ready.total, ready.err = spec.checkTransfer()
+		}
 	case OpSend, OpRecv:
 		if spec.peer != nil && spec.peer.isForeign {
 			ready.err = unsupported("a peer that is not Weft takes only reads and writes")
 		} else if spec.kind == OpSend && ready.total > spec.peer.transport.traits.Eager {
 			ready.parcel, ready.err = spec.peer.pack(spec.span)
+		} else if spec.kind == OpSend && spec.span.inFile() {
+			ready.copied = make([]byte, ready.total)
+			ready.err = spec.span.touch(func() { copy(ready.copied, spec.span.data) })
 		}
 	}
 	return ready
+}
+
+// withdrawn returns why the operation's region or window takes no new one, or nil. It needs Node.mu.
+func (o *Op) withdrawn() error {
+	switch region, remote := o.span.region, o.remote; {
+	case region != nil && region.closed:
+		return errRegionClosed
+	case remote == nil:
+		return nil
+	case remote.revoked == nil && remote.holds == 0:
+		return errDetached
+	default:
+		return remote.revoked
+	}
 }
 
 // begin starts an operation, or ends it at once.
 func (o *op) begin(ready *prepared) {
 	n := o.node
 	o.total, o.parcel, o.began = ready.total, ready.parcel, ready.began
+	if ready.copied != nil {
+		o.span = Bytes(ready.copied)
+	}
 	err := ready.err
-	switch region := o.span.region; {
+	switch {
 	case err != nil:
-	case region != nil && region.closed:
-		err = errRegionClosed
 	case o.kind == opRevoke:
 		err = o.peer.err
 	case n.closing:
@@ -135,8 +163,8 @@ func (o *op) begin(ready *prepared) {
 	case o.kind != OpRecv:
 		err = o.peer.refusal()
 	}
-	if err == nil && o.remote != nil {
-		err = o.remote.revoked
+	if err == nil {
+		err = o.withdrawn()
 	}
 	if err != nil {
 		o.end(err)
@@ -168,7 +196,11 @@ func (o *op) start() {
 	case OpRecv:
 		o.startRecv()
 	case OpRead, OpWrite:
-		o.startTransfer(o.remote.grants)
+		if o.compound {
+			o.startParts()
+		} else {
+			o.startTransfer(o.remote.grants)
+		}
 	case OpFlush:
 		o.startFlush()
 	case OpAtomic:
@@ -203,6 +235,9 @@ func (o *op) end(err error) {
 	if o.pieces.Len() > 0 {
 		o.dropPieces()
 	}
+	if o.children.Len() > 0 {
+		o.endParts(err)
+	}
 	if o.parcel != nil {
 		o.parcel.abandon()
 	}
@@ -223,6 +258,11 @@ func (o *op) end(err error) {
 }
 
 func (o *op) report(err error) {
+	if parent := o.parent; parent != nil {
+		o.parent = nil
+		parent.partEnded(o, err)
+		return
+	}
 	n := o.node
 	c := Completion{ID: o.id, Kind: o.kind}
 	whole := err == nil || o.whole
@@ -240,7 +280,7 @@ func (o *op) report(err error) {
 	}
 	n.stats.Operations--
 	if o.kind != OpAtomic { // see Remote.atomic
-		n.stats.count(&c)
+		n.count(cmp.Or(o.peer, o.got.From), c.Kind, c.N, c.Err)
 	}
 	if w := o.waiter; w != nil {
 		w.op, w.result = nil, result{c, o.value, o.remote}
@@ -274,9 +314,12 @@ func (o *op) review() {
 	n := o.node
 	if !o.settled {
 		o.settled = true
+		if o.stage != unconfirmed {
+			o.closeRead()
+		}
 		if o.access.Linked() {
 			o.access.Unlink()
-			o.remote.answerRevoke()
+			o.remote.release()
 		}
 		if m := o.message; m != nil {
 			o.message = nil
@@ -302,7 +345,7 @@ func (o *op) review() {
 func (n *Node) do(ctx context.Context, spec *Op, setup func(*op)) (r result) {
 	if err := ctx.Err(); err != nil {
 		if r.Kind, r.Err = spec.kind, spec.failure(err, false); spec.kind != OpAtomic {
-			n.account(&r.Completion)
+			n.account(spec.peer, &r.Completion)
 		}
 		return r
 	}
@@ -321,6 +364,14 @@ func (n *Node) do(ctx context.Context, spec *Op, setup func(*op)) (r result) {
 	if spec.peer != nil {
 		devices = spec.peer.devices
 	}
+	if r = n.result(ctx, w, devices); spec.kind != OpAtomic {
+		n.observe(&r.Completion)
+	}
+	return r
+}
+
+// result waits for the op of a blocking call, and ends it if ctx does.
+func (n *Node) result(ctx context.Context, w *waiter, devices deviceSet) result {
 	if !n.await(ctx, w, devices) {
 		n.mu.Lock()
 		if !w.done() {
@@ -328,10 +379,7 @@ func (n *Node) do(ctx context.Context, spec *Op, setup func(*op)) (r result) {
 		}
 		n.unlock()
 	}
-	r = w.result
+	r := w.result
 	w.recycle()
-	if spec.kind != OpAtomic {
-		n.observe(&r.Completion)
-	}
 	return r
 }

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -104,6 +105,9 @@ func (pl *parcel) announce(o *op, flags wire.FrameFlags) {
 		p.parcels = make(map[wire.MessageID]*parcel)
 	}
 	p.parcels[pl.id] = pl
+	if pl.staged == nil && p.offerFile(o.span.region) {
+		flags |= wire.Shrinkable
+	}
 	var body [wire.MaxControlBody]byte
 	p.frame(wire.Announce, flags, uint64(o.tag), (&wire.Announcement{ID: pl.id, Size: o.total, Grants: pl.grants}).Append(body[:0]))
 	if pl.staged != nil {
@@ -140,7 +144,7 @@ func (p *Peer) receiveRelease(id wire.MessageID, received bool) error {
 	pl.recycle()
 	if o != nil {
 		o.parcel = nil
-		o.end(err)
+		o.end(cmp.Or(o.span.intact(), err))
 		o.letGo()
 	}
 	p.unblock()
@@ -181,13 +185,13 @@ func (pl *parcel) discard(n *Node, r risk) {
 	if pl.staged == nil {
 		return
 	}
-	if r.hazard == harmless {
+	if len(r.suspects) == 0 {
 		pl.staged.Close()
 		return
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.quarantine.add(r, pl.staged.Discard, pl.staged.Close)
+	n.quarantine.add(&quarantined{risk: &r, size: len(pl.staged.Data), discard: pl.staged.Discard, free: pl.staged.Close})
 }
 
 // holdsAcceptedParcel reports whether a message that Send accepted is unread.
@@ -218,7 +222,9 @@ func (p *Peer) takeParcels(h hazard) func() {
 			if o := pl.op; o != nil {
 				n.mu.Lock()
 				o.span.region.risk.merge(r)
-				o.span.region.stillRead = o.span.region.stillRead || h == active
+				if h == active {
+					o.span.region.readers.merge(r)
+				}
 				o.letGo()
 				n.mu.Unlock()
 			}

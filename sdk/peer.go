@@ -54,6 +54,8 @@ type Peer struct {
 	watched     bool          // its control connection is being read
 	knocking    bool          // its ports are being tried, or soon will be
 	awaited     bool          // quarantined pages wait for it to be gone
+	suspected   bool          // quarantined memory waits for it to be cleared
+	cleared     bool          // it has ended, and nothing is left of its accesses
 	quiesced    bool          // it said goodbye with no RMA in flight
 	released    bool
 	closed      bool // by the application
@@ -78,12 +80,17 @@ type Peer struct {
 	probing   bool              // a probe is in flight
 	probeDue  time.Duration     // when probes, however many, have had their time
 
-	requests     []request
-	freeRequests []wire.RequestID
-	unasked      list.List[*op] // waiting for a free request
-	serving      int            // its requests that are not answered yet
-	remotes      map[wire.WindowID]*Remote
-	attached     map[*Window]bool // whether it has been asked to let go
+	requests      []request
+	freeRequests  []wire.RequestID
+	unasked       list.List[*op] // waiting for a free request
+	serving       int            // its requests that are not answered yet
+	remotes       map[wire.WindowID]*Remote
+	attached      map[*Window]bool // whether it has been asked to let go
+	counts        opCounts
+	traffic       windowTraffic
+	diversions    diversions
+	confirmations confirmations
+	expected      list.List[*waiter] // for notices that it is to write
 }
 
 // peerSpec is what it takes to make a peer.

@@ -176,6 +176,9 @@ func (pc *piece) landed(l *link, started bool, err error) {
 			o.remote.unquiesced |= 1 << l.index
 		}
 		d.bytes += uint64(len(pc.local))
+		if o.remote != nil {
+			p.traffic.count(o.kind, len(pc.local))
+		}
 		pc.arrived()
 	}
 	p.pump()
@@ -184,8 +187,8 @@ func (pc *piece) landed(l *link, started bool, err error) {
 // readsBack reports whether a write on d must be read back before it counts.
 // Whatever quiesce_writes says, a notification or a flush never overtakes one.
 func (o *op) readsBack(d *device) bool {
-	quiesce := o.node.cfg.QuiesceWrites
-	return d.traits.LateWrites && (quiesce == nil || *quiesce || o.extras.notify || o.remote.info.Persistent)
+	quiesce, notifies := o.node.cfg.QuiesceWrites, o.extras.notify || o.parent != nil && o.parent.extras.notify
+	return d.traits.LateWrites && (quiesce == nil || *quiesce || notifies || o.remote.info.Persistent)
 }
 
 func (pc *piece) arrived() {
@@ -314,6 +317,9 @@ func (pc *piece) sum() {
 	pc.summing = true
 	pc.op.live++
 	pc.job.Data, pc.job.Following = pc.bytes(), pc.after
+	if pc.op.span.inFile() {
+		pc.job.Guard = pc.op.span.region.claim
+	}
 	slack := 0
 	if processors.Load() <= 2 {
 		slack = crcSlack
@@ -327,7 +333,7 @@ func (n *Node) summed(pc *piece, share uint32) {
 	defer n.unlockLater()
 	o := pc.op
 	o.crc ^= share
-	pc.summing, pc.job.Data = false, nil
+	pc.summing, pc.job.Data, pc.job.Guard = false, nil, nil
 	pc.recycle()
 	o.holdEnded()
 }

@@ -104,7 +104,9 @@ func (d *device) finish(p *post, err error) {
 	if pc != nil {
 		pc.landed(l, started, err)
 	} else if pkt != nil {
-		l.packets--
+		if l.packets--; pkt.barrier && err == nil {
+			l.barriersPassed++
+		}
 		d.node.releasePacket(pkt)
 	}
 }
@@ -118,7 +120,7 @@ func (d *device) enlist(p *post, follows bool) {
 	case postReceive:
 		c.Receive(p.endpoint, p.buffer.Local(d.worker, len(p.buffer.Data)), p.context)
 	case postPacket:
-		p.injected = c.Send(p.link.route, p.packet.buffer.Local(d.worker, len(p.packet.data)), p.context)
+		p.injected = c.Send(p.link.route, p.packet.buffer.Local(d.worker, len(p.packet.data)), p.context, !p.packet.barrier)
 	case postPiece:
 		p.piece.describe(c, p)
 	}

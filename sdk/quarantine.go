@@ -1,10 +1,13 @@
 package sdk
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
-// Memory that a lost peer can still reach is kept until the node closes. Its pages
-// are given back once every such peer's process is known to be done with it.
-// All here needs Node.mu.
+// Memory that a lost peer can still reach is kept until no access of that peer's can be
+// left, or the node closes. Its pages are given back sooner: once every such peer's
+// process is known to be done with it. All here needs Node.mu, except awaitClearance.
 
 // hazard says what a peer can still do to memory that it had keys for.
 type hazard uint8
@@ -35,58 +38,130 @@ func (p *Peer) hazard() (h hazard, settled bool) {
 	return h, true
 }
 
-// risk is the hazards of all the peers that had keys for some memory.
+// risk is what may still touch some memory.
 type risk struct {
+	suspects []suspect
+	// lasting says that a foreign peer or a stuck provider may, until the node closes.
+	lasting bool
+}
+
+// suspect is a peer that had keys, and its hazard when it gave them up.
+type suspect struct {
+	peer   *Peer
 	hazard hazard
-	// silent peers are active until they are known to be gone, and then trailing.
-	silent []*Peer
 }
 
 func (r *risk) add(p *Peer, h hazard) {
-	if h == active && (p.watched || p.hasPorts()) {
-		h, p.awaited = trailing, true
-		r.merge(risk{silent: []*Peer{p}})
+	if h == harmless {
+		return
 	}
-	r.hazard = max(r.hazard, h)
+	p.awaited = p.awaited || h == active && (p.watched || p.hasPorts())
+	p.suspected = true
+	r.merge(risk{suspects: []suspect{{p, h}}})
 }
 
 func (r *risk) merge(other risk) {
-	r.hazard = max(r.hazard, other.hazard)
-	r.silent = slices.DeleteFunc(append(r.silent, other.silent...), func(p *Peer) bool { return p.gone })
+	r.lasting = r.lasting || other.lasting
+	r.suspects = slices.DeleteFunc(r.suspects, func(s suspect) bool { return s.peer.cleared })
+	for _, s := range other.suspects {
+		if !slices.Contains(r.suspects, s) {
+			r.suspects = append(r.suspects, s)
+		}
+	}
 }
 
-// quarantine is a node's memory that is closed, and cannot be freed yet.
+// hazard returns the worst that remains.
+func (r *risk) hazard() (worst hazard) {
+	if r.lasting {
+		return active
+	}
+	for _, s := range r.suspects {
+		switch {
+		case s.peer.cleared:
+		case s.peer.gone:
+			worst = max(worst, trailing)
+		default:
+			worst = max(worst, s.hazard)
+		}
+	}
+	return worst
+}
+
+// quarantine is a node's memory that is closed or revoked, and not yet safe to reuse.
 type quarantine struct {
-	frees    []func() // for when the endpoints are closed
-	resident []resident
+	entries []*quarantined
 	// awaited are the ended peers whose control connection or ports may yet tell that they are gone.
 	awaited map[*Peer]struct{}
 }
 
-// resident is quarantined memory that keeps its pages for the sake of silent peers.
-type resident struct {
-	risk    risk
+// quarantined is a region, a window, or the copy of a large message.
+type quarantined struct {
+	risk *risk
+	size int
+	// closed is the region, if it is one: its own failed operations may hold it too.
+	closed *Region
+	// within is the region of a window, which counts for it once that is closed.
+	within *Region
+	// discard, unless nil, gives the pages back and keeps the addresses taken. What a process
+	// that is gone stores or reads there does not matter.
 	discard func()
+	free    func()
 }
 
-// add keeps the addresses taken. What a process that is gone stores or reads there
-// does not matter, so then the pages can go.
-func (q *quarantine) add(r risk, discard, free func()) {
-	q.frees = append(q.frees, free)
-	if r.hazard == trailing {
-		q.resident = append(q.resident, resident{r, discard})
-		q.review()
+func (q *quarantine) add(m *quarantined) {
+	if !m.review() {
+		q.entries = append(q.entries, m)
 	}
 }
 
-func (q *quarantine) review() {
-	q.resident = slices.DeleteFunc(q.resident, func(m resident) bool {
-		if slices.ContainsFunc(m.risk.silent, func(p *Peer) bool { return !p.gone }) {
-			return false
-		}
-		m.discard()
+func (q *quarantine) review() { q.entries = slices.DeleteFunc(q.entries, (*quarantined).review) }
+
+// review gives up as much of the memory as is safe, and reports whether that is all.
+func (m *quarantined) review() bool {
+	switch h := m.risk.hazard(); {
+	case m.closed != nil && m.closed.ops.Len() > 0:
+	case h == harmless:
+		go m.free()
 		return true
-	})
+	case h == trailing && m.discard != nil:
+		m.discard()
+		m.discard = nil
+	}
+	return false
+}
+
+func (q *quarantine) bytes() (total int64) {
+	for _, m := range q.entries {
+		if m.within == nil || !m.within.withdrawn.Load() {
+			total += int64(m.size)
+		}
+	}
+	return total
+}
+
+// awaitClearance looks, less and less often, until nothing is left of an ended peer's accesses.
+// It takes two proofs, since the answers to its last reads may be behind the first.
+func (p *Peer) awaitClearance() {
+	n := p.node
+	pause, longest := time.Millisecond, time.Second
+	for range 2 {
+		for ; !p.accessesArrived(); pause = min(2*pause, longest) {
+			select {
+			case <-n.life.Done():
+				return
+			case <-time.After(pause):
+			}
+			n.mu.Lock()
+			if p.gone {
+				longest = maxKnockPause // each look is a survey of the sockets now
+			}
+			n.mu.Unlock()
+		}
+	}
+	n.mu.Lock()
+	defer n.unlockLater()
+	p.cleared = true
+	n.quarantine.dismiss(p)
 }
 
 // await starts to watch an ended peer, if pages wait for it, and reports whether it did.
@@ -124,8 +199,8 @@ func (q *quarantine) supersede(fresh *Peer) {
 
 // empty frees everything.
 func (q *quarantine) empty() {
-	for _, free := range q.frees {
-		free()
+	for _, m := range q.entries {
+		m.free()
 	}
-	q.frees, q.resident = nil, nil
+	q.entries = nil
 }

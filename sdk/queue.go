@@ -98,7 +98,7 @@ func (q *Queue) submit(ctx context.Context, spec *Op) error {
 	}
 	small := spec.kind != OpSend || len(spec.span.data) <= spec.peer.transport.traits.Eager
 	if span := &spec.span; spec.kind == OpSend && spec.node == n && n.options.observer == nil && span.fault == nil &&
-		(span.region == nil || span.region.node == n && !span.region.closed) && spec.peer.sendNow(spec.tag, span.data) {
+		(span.region == nil || span.region.node == n && !span.region.closed && !span.inFile()) && spec.peer.sendNow(spec.tag, span.data) {
 		q.complete(&Completion{ID: spec.id, Kind: OpSend, N: len(span.data)}, nil)
 		return nil
 	}

@@ -28,16 +28,16 @@ type Region struct {
 	closeOnce sync.Once
 	closeErr  error
 	withdrawn atomic.Bool // Close is about to give the memory up
+	freed     chan struct{}
 
 	// Under Node.mu.
-	closed   bool
-	ops      list.List[*op] // that lease it
-	pins     int            // registrations under way
-	windows  []*Window
-	risk     risk
-	deferred bool // it is freed when its last lease ends
-	// stillRead says that a lost peer may resume reading a message from it.
-	stillRead bool
+	closed  bool
+	ops     list.List[*op] // that lease it
+	pins    int            // registrations under way
+	windows list.List[*Window]
+	risk    risk
+	// readers are the lost peers that may resume reading a message from it.
+	readers risk
 }
 
 // Alloc returns a new region of size zeroed bytes, outside the Go heap. It
@@ -66,18 +66,25 @@ func (n *Node) Register(data []byte) (*Region, error) {
 	})
 }
 
-// MapFile returns a region that is the first size bytes of a file, which must be
-// open for reading and writing. Peers can make their writes to it durable with
-// [Remote.Flush]. A shorter file is extended with zeros, and its blocks are
-// reserved now, so that a full disk shows here. The file holds the bytes and
-// nothing else. The caller may close it, but nobody may truncate it. If it is
-// new, sync its folder too, or a crash can lose its name.
+// MapFile returns a region that is the first size bytes of a file, which holds the bytes
+// and nothing else. The caller may close the file.
+//
+// If that is open only for reading, so is the region, and the file must be long enough.
+// Otherwise a shorter one is extended with zeros, and its blocks are reserved now, so that a
+// full disk shows here. Peers can make their writes, and the file's name, durable with [Remote.Flush].
+//
+// Once the file has been truncated, every operation on the region fails with an error that
+// names it. Touching the lost bytes yourself is a crash, as with any mapping.
 func (n *Node) MapFile(file *os.File, size int) (*Region, error) {
 	return n.newRegion("map file", func() (*memory.Claim, error) {
 		if size <= 0 || file == nil {
 			return nil, invalid("it takes a file and a positive size")
 		}
-		return n.memory.MapFile(file, size)
+		claim, err := n.memory.MapFile(file, size)
+		if errors.Is(err, memory.ErrShort) {
+			err = fmt.Errorf("%w: %w", ErrOutOfRange, err)
+		}
+		return claim, err
 	})
 }
 
@@ -92,7 +99,7 @@ func (n *Node) newRegion(op string, claim func() (*memory.Claim, error)) (*Regio
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.stats.Regions++
-	return &Region{node: n, claim: c, data: c.Data}, nil
+	return &Region{node: n, claim: c, data: c.Data, freed: make(chan struct{})}, nil
 }
 
 // Bytes returns the region's memory, or nil once it is closed.
@@ -162,7 +169,26 @@ func (s *Span) check(n *Node, stores bool) error {
 	case stores && !r.claim.Writable():
 		return fmt.Errorf("the region's memory is %w", ErrReadOnly)
 	}
-	return nil
+	return s.intact()
+}
+
+func (s *Span) inFile() bool { return s.region != nil && s.region.claim.InFile() }
+
+// intact fails if the span is in a file that has shrunk.
+func (s *Span) intact() error {
+	if !s.inFile() {
+		return nil
+	}
+	return s.region.claim.Intact()
+}
+
+// touch runs code of Weft's that uses the span's bytes, and fails where that would crash.
+func (s *Span) touch(access func()) error {
+	if !s.inFile() {
+		access()
+		return nil
+	}
+	return s.region.claim.Touch(access)
 }
 
 // Settle waits until the fabric is done with the region's operations that have
@@ -192,14 +218,14 @@ func (r *Region) settled() (settled, lost bool) {
 			lost = true
 		}
 	}
-	return true, lost || r.stillRead && !r.node.unreachable
+	return true, lost || r.readers.hazard() != harmless && !r.node.unreachable
 }
 
 // Close revokes the region's windows, fails its operations with [ErrClosed],
 // waits until the fabric is done with it, and frees it. If a lost peer may still
 // touch it, Close keeps it allocated instead and returns [ErrQuarantined]; memory
-// given to [Node.Register] must then not be reused or unmapped while the node
-// is open. Close may be called more than once.
+// given to [Node.Register] must then not be reused or unmapped before
+// [Region.Freed] says so. Close may be called more than once.
 func (r *Region) Close() error {
 	r.closeOnce.Do(func() {
 		if err := r.close(); err != nil {
@@ -219,7 +245,7 @@ func (r *Region) close() error {
 			o.end(errRegionClosed)
 		}
 	}
-	windows, idle := slices.Clone(r.windows), r.ops.Len()+r.pins == 0
+	windows, idle := r.windows.Values(), r.ops.Len()+r.pins == 0
 	n.unlock()
 
 	for _, w := range windows {
@@ -228,46 +254,48 @@ func (r *Region) close() error {
 	if !idle || len(windows) > 0 {
 		n.waitAtMost(n.patience()+2*stuckLimit, func() bool {
 			settled, _ := r.settled()
-			return settled && r.pins+len(r.windows) == 0
+			return settled && r.pins+r.windows.Len() == 0
 		})
 	}
 
 	r.withdrawn.Store(true)
 	n.mu.Lock()
 	n.stats.Regions--
-	if r.pins+len(r.windows) > 0 {
-		r.risk.hazard = active
+	if r.pins+r.windows.Len() > 0 {
+		r.risk.lasting = true
 	}
 	if n.unreachable {
 		r.risk = risk{}
 	}
-	r.deferred = r.ops.Len() > 0
-	free := r.risk.hazard == harmless && !r.deferred
-	if !free && !r.deferred {
-		r.quarantine()
+	safe := r.risk.hazard() == harmless && r.ops.Len() == 0
+	if !safe {
+		n.quarantine.add(&quarantined{risk: &r.risk, size: len(r.data), closed: r, discard: r.claim.Discard, free: r.free})
 	}
 	n.mu.Unlock()
 
-	if free {
+	if safe {
 		r.pool.put(r.data)
-		r.claim.Release()
+		r.free()
 		return nil
 	}
 	r.pool.replace()
 	return errStillInUse
 }
 
-// quarantine needs Node.mu.
-func (r *Region) quarantine() { r.node.quarantine.add(r.risk, r.claim.Discard, r.claim.Release) }
+func (r *Region) free() {
+	r.claim.Release()
+	close(r.freed)
+}
+
+// Freed is closed once the region is closed and the fabric is done with its memory: as
+// Close returns nil, or some time after it has returned [ErrQuarantined]. That is when the
+// lost peer has exited or connected anew and its last bytes are in, or when the node closes.
+func (r *Region) Freed() <-chan struct{} { return r.freed }
 
 // leaseEnded needs Node.mu.
 func (r *Region) leaseEnded() {
-	switch {
-	case !r.deferred || r.ops.Len() > 0:
-	case r.risk.hazard == harmless:
-		go r.claim.Release()
-	default:
-		r.quarantine()
+	if r.withdrawn.Load() && r.ops.Len() == 0 {
+		r.node.quarantine.review()
 	}
 }
 

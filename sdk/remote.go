@@ -2,7 +2,6 @@ package sdk
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 
@@ -10,8 +9,8 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
-// Remote is a peer's window, as seen from here. It needs no closing: it lasts
-// until the window is revoked or the peer ends.
+// Remote is a peer's window, as seen from here. It lasts until it is detached, the
+// window is revoked or the peer ends.
 type Remote struct {
 	peer   *Peer
 	id     wire.WindowID
@@ -20,62 +19,19 @@ type Remote struct {
 	grants []wire.Grant
 
 	// Under Node.mu.
-	ops     list.List[*op] // not yet settled, oldest first
-	flushes list.List[*op] // waiting for earlier writes
-	revoked error          // why it takes no new operations
-	owed    bool           // the answer to the owner's request, which is
-	revoke  wire.RequestID
+	holds      int            // calls of Attach that no Detach has undone
+	admissions uint64         // the owner's answers to those
+	notifier   uint64         // the serial of the last compound write that is to notify it
+	ops        list.List[*op] // not yet settled, oldest first
+	flushes    list.List[*op] // waiting for earlier writes
+	revoked    error          // why it takes no new operations
+	owed       bool           // the answer to the owner's request, which is
+	revoke     wire.RequestID
 	// unquiesced has the links that carried a write which was not read back.
 	unquiesced linkSet
 	// haunted has the stretches that a write on a dead link may yet store into.
 	haunted []Page
 	permit
-}
-
-// Attach opens the window that a token stands for. It takes one round trip, in
-// which the owner hands out the keys and notes whom to tell when it revokes;
-// attaching to the same window again costs nothing and gives the same Remote.
-//
-// It fails with [ErrRevoked] if the window is gone, and if the token is another
-// node's, or from before the peer restarted. It fails with [ErrQuarantined] while a
-// writer that the owner has lost on an RDM endpoint may yet store into the window.
-func (p *Peer) Attach(ctx context.Context, token Token) (*Remote, error) {
-	n, t := p.node, token.token
-	n.mu.Lock()
-	remote, err := p.remotes[t.Window], p.refusal()
-	switch {
-	case err != nil:
-	case t.Owner == 0:
-		err = invalid("the token is empty")
-	case t.Owner != p.terms.Incarnation:
-		err = fmt.Errorf("%w: the token is another node's, or from before this peer restarted", ErrRevoked)
-	}
-	n.mu.Unlock()
-	if err != nil {
-		return nil, opError("attach", p.name, err)
-	}
-	if remote != nil && remote.secret.Equal(t.Secret) {
-		return remote, nil
-	}
-	r := n.do(ctx, &Op{kind: opAttach, node: n, peer: p}, func(o *op) {
-		o.request = wire.Request{Verb: wire.Attach, Window: t.Window, Args: [6]uint64{t.Secret[0], t.Secret[1]}}
-	})
-	return r.remote, r.Err
-}
-
-// attachedTo needs Node.mu.
-func (p *Peer) attachedTo(r *request, reply *wire.Reply) (*Remote, error) {
-	info := wire.ParseAttachment(reply.Value)
-	if len(reply.Grants) != len(p.links) || int(info.Atomics) >= len(p.links) && info.Atomics < wire.AtomicsNone {
-		return nil, errors.New("it described a window with the wrong number of links")
-	}
-	if p.remotes == nil {
-		p.remotes = make(map[wire.WindowID]*Remote)
-	}
-	if p.remotes[r.window] == nil {
-		p.remotes[r.window] = &Remote{peer: p, id: r.window, secret: r.secret, info: info, grants: reply.Grants}
-	}
-	return p.remotes[r.window], nil
 }
 
 // String describes the window, and leaves out its secret and keys.
@@ -149,18 +105,27 @@ func (r *Remote) WritePagesOp(id OpID, src Span, pages []Page, options ...Transf
 
 var errWindowReadOnly = fmt.Errorf("the window is %w", ErrReadOnly)
 
+func (o *Op) checkOptions() error {
+	switch {
+	case o.extras.conflict:
+		return invalid("a transfer takes Notify, ExpectCRC and ComputeCRC once each")
+	case o.extras.notify && o.kind != OpWrite:
+		return invalid("only a write can notify")
+	case o.extras.notify && o.peer.isForeign:
+		return unsupported("a peer that is not Weft cannot be notified")
+	}
+	return nil
+}
+
 // checkTransfer checks rights and bounds, and returns the number of bytes to move.
 func (o *Op) checkTransfer() (total int, err error) {
+	if err := o.checkOptions(); err != nil {
+		return 0, err
+	}
 	window := &o.remote.info
 	switch {
 	case o.kind == OpWrite && !window.Writable:
 		return 0, errWindowReadOnly
-	case o.extras.conflict:
-		return 0, invalid("a transfer takes Notify, ExpectCRC and ComputeCRC once each")
-	case o.extras.notify && o.kind != OpWrite:
-		return 0, invalid("only a write can notify")
-	case o.extras.notify && o.peer.isForeign:
-		return 0, unsupported("a peer that is not Weft cannot be notified")
 	case !o.paged:
 		return len(o.span.data), checkRange("window", o.offset, int64(len(o.span.data)), window.Length)
 	}
@@ -177,32 +142,4 @@ func (o *Op) checkTransfer() (total int, err error) {
 		total += page.Len
 	}
 	return total, nil
-}
-
-// serveRevoke stops using a window. Operations that are wholly in flight run to
-// their end, or all if the reason allows, and the owner is answered after the last. It needs Node.mu.
-func (p *Peer) serveRevoke(id wire.RequestID, window wire.WindowID, reason wire.Reason) error {
-	r := p.remotes[window]
-	if r == nil {
-		return errors.New("it revoked a window that was not attached")
-	}
-	delete(p.remotes, window)
-	if r.revoked = ErrRevoked; reason != wire.Withdrawn {
-		r.revoked = ErrPeerLeft
-	}
-	for _, o := range r.ops.Values() {
-		if o.remote == r && o.turn.Linked() && (reason != wire.ShuttingDown || r.writes != wire.WritesAllowed || r.suspended) {
-			o.end(r.revoked)
-		}
-	}
-	r.owed, r.revoke = true, id
-	r.answerRevoke()
-	return nil
-}
-
-func (r *Remote) answerRevoke() {
-	if r.owed && r.ops.Len() == 0 {
-		r.owed = false
-		r.peer.answer(r.revoke, &wire.Reply{})
-	}
 }

@@ -51,28 +51,28 @@ func (p *Peer) receiveAnswer(id wire.RequestID, body []byte) error {
 		return errors.New("it answered a request that was not made")
 	}
 	r := p.requests[id]
-	var remote *Remote
 	if r.verb == wire.Attach && reply.Status == wire.OK {
-		// The owner counts this node as attached now, whether or not anyone still waits.
-		var err error
-		if remote, err = p.attachedTo(&r, &reply); err != nil {
+		if err := p.receiveAttachment(&r, &reply); err != nil {
 			return err
 		}
 	}
+	if r.verb == wire.Revoke {
+		p.undivert(r.window)
+	}
 	if w := p.node.windows[r.window]; r.verb == wire.Revoke && w != nil {
-		w.receiveRevoked(p)
+		w.receiveDrained(p)
 	} else if r.verb == wire.Suspend && w != nil {
 		delete(w.unsuspended, p)
 	}
 	p.requests[id], p.freeRequests = request{}, append(p.freeRequests, id)
 	if o := r.op; o != nil {
-		if o.slot, o.value = 0, reply.Value; remote != nil {
-			o.remote = remote
-		}
-		if o.doubt != nil {
+		switch o.slot = 0; {
+		case o.doubt != nil:
 			o.end(o.doubt)
-		} else {
-			o.posted = o.posted || reply.Status == wire.Failed
+		case r.verb == wire.Confirm:
+			o.receiveConfirmation(replyError(&reply))
+		default:
+			o.value, o.posted = reply.Value, o.posted || reply.Status == wire.Failed
 			o.end(replyError(&reply))
 		}
 	}
@@ -114,22 +114,34 @@ func (p *Peer) serve(id wire.RequestID, body []byte) error {
 		p.forget(wire.ConnID(r.Args[0]))
 		p.answer(id, &wire.Reply{})
 	case r.Verb == wire.Revoke:
-		return p.serveRevoke(id, r.Window, wire.Reason(r.Args[0]))
+		p.serveRevoke(id, r.Window, wire.Reason(r.Args[0]))
 	case r.Verb == wire.Suspend:
 		p.serveSuspend(id, r.Window)
+	case r.Verb == wire.Confirm:
+		p.answer(id, p.serveConfirm(&r))
 	case r.Verb == wire.Attach && w != nil && !w.revoking && w.secret.Equal(wire.Secret{r.Args[0], r.Args[1]}):
 		w.serveAttach(p, id)
 	case r.Verb == wire.Attach || !attached:
 		p.answer(id, &wire.Reply{Status: wire.NoWindow})
+	default:
+		w.serve(p, id, &r)
+	}
+	return nil
+}
+
+// serve acts on a request of an attached peer's.
+func (w *Window) serve(p *Peer, id wire.RequestID, r *wire.Request) {
+	switch err := w.region.claim.Intact(); {
+	case err != nil:
+		p.answer(id, failedReply(err))
 	case r.Verb == wire.Notify:
 		p.answer(id, &wire.Reply{Status: w.serveNotify(Notice(r.Args[0]))})
 	case r.Verb == wire.Flush:
 		w.serveFlush(p, id, int64(r.Args[0]), int64(r.Args[1]))
 	default:
-		reply := w.serveAtomic(&r)
+		reply := w.serveAtomic(r)
 		p.answer(id, &reply)
 	}
-	return nil
 }
 
 func (p *Peer) answer(id wire.RequestID, reply *wire.Reply) {

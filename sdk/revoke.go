@@ -12,12 +12,19 @@ import (
 var errUnstoppable = fmt.Errorf("%w: a peer that had the window's key was lost or is not Weft, and on this "+
 	`endpoint what it has begun cannot be stopped; on tcp and verbs, Weft's own peers have no such limit with endpoint = "auto"`, ErrQuarantined)
 
-// Revoke closes the window. Once it returns nil, no remote access touches the
-// memory. Each attached peer is told, fails its new operations with [ErrRevoked]
-// and finishes those in flight; one that stays silent is lost, as any is.
+// Revoke closes the window. Once it returns nil, no remote access touches the memory.
 //
-// If a lost peer's link cannot be closed, as on a tcp RDM endpoint, Revoke
-// returns [ErrQuarantined]. If ctx ends first, revoking goes on, and a later
+// Each attached peer is told, and fails its new operations with [ErrRevoked]. A transfer that
+// is wholly in flight finishes. One that has bytes yet to post fails too, with
+// [ErrOutcomeUnknown] if it had begun: a part of such a write may be in the window.
+//
+// Revoke waits for each peer's answer, and one that stays silent is lost, as any is. It does not
+// wait for a peer that has called [Remote.Detach]. Nor does it wait beyond 50 ms for a
+// read-only window on tcp, if the peer has one link of its own and has taken the bytes that it
+// asked for: that peer stays connected, and its reads that had not ended fail.
+//
+// If a lost peer's link cannot be closed, as on a tcp RDM endpoint, Revoke returns
+// [ErrQuarantined]: see [Window.Freed]. If ctx ends first, revoking goes on, and a later
 // call waits for it again.
 func (w *Window) Revoke(ctx context.Context) error {
 	w.beginRevoke()
@@ -36,6 +43,10 @@ func (w *Window) Revoke(ctx context.Context) error {
 	}
 }
 
+// Freed is closed once the window is revoked and no remote access can touch its memory: as
+// Revoke returns nil, or some time after [ErrQuarantined], as for [Region.Freed].
+func (w *Window) Freed() <-chan struct{} { return w.freed }
+
 func (w *Window) beginRevoke() {
 	n := w.region.node
 	n.mu.Lock()
@@ -46,6 +57,9 @@ func (w *Window) beginRevoke() {
 	w.revoking = true
 	for p := range w.peers {
 		w.recall(p, wire.Withdrawn)
+	}
+	if len(w.peers) > 0 && w.rights == ReadOnly && w.exports == 0 {
+		w.busy.Go(w.divert)
 	}
 	go w.finishRevoke()
 }
@@ -59,8 +73,25 @@ func (w *Window) recall(p *Peer, reason wire.Reason) {
 	p.askUnwatched(wire.Request{Verb: wire.Revoke, Window: w.id, Args: [6]uint64{uint64(reason)}})
 }
 
-// receiveRevoked follows a peer's word that it has drained. It needs Node.mu.
-func (w *Window) receiveRevoked(p *Peer) {
+// receiveDetach follows a peer's word that it has given up so many of its attachments to a
+// window. One more may be on its way to it. A peer that is recalled answers that instead.
+// It needs Node.mu.
+func (p *Peer) receiveDetach(window wire.WindowID, body []byte) error {
+	admissions, err := wire.ParseCount(body)
+	w := p.node.windows[window]
+	if recalled, attached := p.attached[w]; err == nil && attached && !recalled {
+		if w.peers[p] -= admissions; w.peers[p] == 0 {
+			w.receiveDrained(p)
+		}
+	}
+	return err
+}
+
+// receiveDrained follows a peer's word that it is done with the window. It needs Node.mu.
+func (w *Window) receiveDrained(p *Peer) {
+	if _, attached := w.peers[p]; !attached {
+		return
+	}
 	if w.drained == nil {
 		w.drained = make(map[*Peer]struct{})
 	}
@@ -119,14 +150,14 @@ func (w *Window) finishRevoke() {
 	n.mu.Lock()
 	for p := range w.peers {
 		w.detach(p, active)
-		w.risk.hazard = active // its link is stuck, whatever becomes of it
+		w.risk.lasting = true // its link is stuck, whatever becomes of it
 	}
 	if w.exports > 0 && !w.exportsFenced {
-		w.risk.hazard = active
+		w.risk.lasting = true
 	}
 	delete(n.windows, w.id)
 	w.notices.fail(n, ErrRevoked)
-	n.mu.Unlock()
+	n.unlockLater()
 
 	w.busy.Wait()
 	w.keys.Lock()
@@ -136,10 +167,13 @@ func (w *Window) finishRevoke() {
 	n.mu.Lock()
 	defer n.unlockLater()
 	r := w.region
-	if r.risk.merge(w.risk); w.risk.hazard != harmless && !n.unreachable {
+	if r.risk.merge(w.risk); w.risk.hazard() != harmless && !n.unreachable {
 		w.err = opError("revoke", "", errUnstoppable)
+		n.quarantine.add(&quarantined{risk: &w.risk, size: len(w.data), within: r, free: func() { close(w.freed) }})
+	} else {
+		close(w.freed)
 	}
-	r.windows = slices.DeleteFunc(r.windows, func(other *Window) bool { return other == w })
+	w.place.Unlink()
 	close(w.revoked)
 }
 

@@ -57,8 +57,7 @@ func (p *Peer) sendNow(tag Tag, payload []byte) bool {
 	if p.frameMessage(tag, 0, payload); p.lossCause != nil {
 		return false // there was no memory for it, and the peer is about to end
 	}
-	stats := &p.node.stats.Send
-	stats.Count, stats.Bytes = stats.Count+1, stats.Bytes+uint64(len(payload))
+	p.node.count(p, OpSend, len(payload), nil)
 	return true
 }
 

@@ -11,6 +11,9 @@ type Stats struct {
 	// The operations that have ended, by kind.
 	Send, Recv, Read, Write, Atomic, Flush OpStats
 
+	// Served is what peers have moved in this node's windows.
+	Served Served
+
 	// Retries counts posts that the provider put off with FI_EAGAIN.
 	Retries uint64
 	// Resends counts packets that were sent again, and Reroutes pieces of RMA.
@@ -39,6 +42,9 @@ type Stats struct {
 	// RegisteredBytes is the memory of its regions and its own buffers. On verbs
 	// and EFA that is pinned, once for each device.
 	RegisteredBytes int64
+	// QuarantinedBytes is the memory of closed regions, revoked windows and large
+	// messages that a lost peer may still touch: see [ErrQuarantined].
+	QuarantinedBytes int64
 
 	// Devices has an entry for each open device.
 	Devices []DeviceStats
@@ -67,7 +73,9 @@ func (n *Node) Stats() Stats {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	s := n.stats
+	s.Send, s.Recv, s.Read, s.Write, s.Atomic, s.Flush = n.counts.split()
 	s.Peers, s.Windows, s.Held, s.RegisteredBytes = len(n.peers), len(n.windows), n.held.Len(), n.memory.Bytes()
+	s.QuarantinedBytes = n.quarantine.bytes()
 	for d := range n.each(n.allDevices()) {
 		all, remote := d.worker.Registrations()
 		s.Registrations, s.Keys = s.Registrations+all, s.Keys+remote
@@ -76,15 +84,27 @@ func (n *Node) Stats() Stats {
 	return s
 }
 
-func (s *Stats) count(c *Completion) {
-	kinds := [...]*OpStats{OpSend: &s.Send, OpRecv: &s.Recv, OpRead: &s.Read, OpWrite: &s.Write, OpAtomic: &s.Atomic, OpFlush: &s.Flush}
-	if c.Kind < OpSend || c.Kind > OpFlush {
+// opCounts has the operations that have ended, by kind.
+type opCounts [OpFlush + 1]OpStats
+
+func (counts *opCounts) split() (send, recv, read, write, atomic, flush OpStats) {
+	return counts[OpSend], counts[OpRecv], counts[OpRead], counts[OpWrite], counts[OpAtomic], counts[OpFlush]
+}
+
+func (s *OpStats) add(bytes int, err error) {
+	if s.Count, s.Bytes = s.Count+1, s.Bytes+uint64(bytes); err != nil {
+		s.Errors++
+	}
+}
+
+// count adds an operation that has ended to the node's figures, and to its peer's
+// unless that is nil. It needs Node.mu.
+func (n *Node) count(p *Peer, kind OpKind, bytes int, err error) {
+	if kind < OpSend || kind > OpFlush {
 		return
 	}
-	kind := kinds[c.Kind]
-	kind.Count, kind.Bytes = kind.Count+1, kind.Bytes+uint64(c.N)
-	if c.Err != nil {
-		kind.Errors++
+	if n.counts[kind].add(bytes, err); p != nil {
+		p.counts[kind].add(bytes, err)
 	}
 }
 
@@ -101,9 +121,9 @@ type Observation struct {
 }
 
 // account counts and observes an operation that has no op of its own.
-func (n *Node) account(c *Completion) {
+func (n *Node) account(p *Peer, c *Completion) {
 	n.mu.Lock()
-	n.stats.count(c)
+	n.count(p, c.Kind, c.N, c.Err)
 	n.mu.Unlock()
 	n.observe(c)
 }

@@ -135,3 +135,32 @@ func TestAnErrorNamesItsOperationAndPeer(t *testing.T) {
 		assert.EqualError(c, err, "recv "+d.toB.String()+": context deadline exceeded")
 	})
 }
+
+func TestEachPeerHasItsOwnFiguresAndReportsWhatItWasServed(t *testing.T) {
+	conform(t, func(c *trial) {
+		owner := c.open()
+		one, other := c.connect(c.open(), owner), c.connect(c.open(), owner)
+		require.Equal(c, []*sdk.Peer{one.toA, other.toA}, owner.Peers())
+		window, remote := c.share(one, 3*mib)
+		require.NoError(c, remote.Read(c.ctx, sdk.Bytes(make([]byte, 3*mib)), 0))
+		require.NoError(c, remote.Write(c.ctx, sdk.Bytes(make([]byte, 70)), 0))
+		c.send(one.toB, 1, make([]byte, pulled))
+		c.send(one.toB, 2, []byte("held"))
+		require.NoError(c, errorOf(owner.RecvPooled(c.ctx, 1)))
+		c.until("the report has come", func() bool { return one.toA.Stats().Served.Written > 0 })
+		c.untilHeld(owner, 1)
+		require.Equal(c, sdk.PeerStats{
+			Recv: sdk.OpStats{Count: 1, Bytes: pulled}, Served: sdk.Served{Read: 3 * mib, Written: 70}, Held: 1, Windows: 1,
+		}, one.toA.Stats())
+		require.Equal(c, sdk.PeerStats{
+			Send: sdk.OpStats{Count: 2, Bytes: pulled + 4}, Read: sdk.OpStats{Count: 1, Bytes: 3 * mib}, Write: sdk.OpStats{Count: 1, Bytes: 70},
+		}, one.toB.Stats())
+
+		require.NoError(c, c.attach(other.toB, window.Token()).Read(c.ctx, sdk.Bytes(make([]byte, 5)), 0))
+		require.NoError(c, other.toB.Shutdown(c.ctx))
+		c.untilClosed(other.toA.Done())
+		require.Equal(c, sdk.Served{Read: 5}, other.toA.Stats().Served)
+		require.Equal(c, sdk.Served{Read: 3*mib + 5, Written: 70}, owner.Stats().Served)
+		require.Equal(c, []*sdk.Peer{one.toA}, owner.Peers())
+	})
+}

@@ -26,6 +26,7 @@ type packet struct {
 	holders   int   // the stream until it is acknowledged, and each post
 	link      *link // where it was last sent
 	heartbeat bool
+	barrier   bool // its completion is waited for
 	place     list.Link[*packet]
 }
 
@@ -65,7 +66,7 @@ func (n *Node) newPacket(size int) (*packet, error) {
 func (n *Node) releasePacket(pkt *packet) {
 	if pkt.holders--; pkt.holders == 0 {
 		n.packets.Put(pkt.buffer)
-		pkt.link, pkt.heartbeat = nil, false
+		pkt.link, pkt.heartbeat, pkt.barrier = nil, false, false
 		n.sparePackets.Put(pkt)
 	}
 }
@@ -99,6 +100,12 @@ func (p *Peer) frame(typ wire.FrameType, flags wire.FrameFlags, word uint64, bod
 	if pkt := p.openPacket(len(body)); pkt != nil {
 		pkt.data = wire.AppendFrame(pkt.data, typ, flags, word, body)
 	}
+}
+
+// frameCount queues a frame whose body is one number.
+func (p *Peer) frameCount(typ wire.FrameType, word, count uint64) {
+	var body [8]byte
+	p.frame(typ, 0, word, wire.AppendCount(body[:0], count))
 }
 
 // frameMessage queues a small message, in parts if no packet can hold it.

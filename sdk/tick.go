@@ -157,6 +157,10 @@ func (p *Peer) tick(beat bool) {
 	if p.probeDue != 0 && clock >= p.probeDue {
 		p.end(fmt.Errorf("%w: it did not answer a read within liveness_probe, %v", ErrPeerLost, p.node.cfg.LivenessProbe))
 	}
+	if !p.moving() || clock-p.traffic.reportedAt >= reportEvery {
+		p.report()
+	}
+	p.checkFiles()
 	p.checkLife(clock)
 	for _, l := range p.links {
 		if l.state != linkDown && !p.isForeign {

@@ -40,6 +40,10 @@ func (o *op) startTransfer(grants []wire.Grant) {
 		o.end(errHaunted)
 		return
 	}
+	if o.stage == unconfirmed && o.total > 0 && o.shrinkable() {
+		o.open()
+		return
+	}
 	o.grants = grants
 	o.live++
 	if o.extras.notify {
@@ -183,7 +187,7 @@ func (o *op) cut(l *link) *piece {
 	pc := o.newPiece(kind)
 	pc.local, pc.offset = o.span.data[page.Local+o.into:][:size], page.Remote+int64(o.into)
 	o.into, o.issued = o.into+size, o.issued+size
-	pc.after = o.total - o.issued
+	pc.after = o.total - o.issued + o.following
 	return pc
 }
 
@@ -199,16 +203,34 @@ func (o *op) holdEnded() {
 
 // transferred follows the last byte.
 func (o *op) transferred() {
-	switch extras := &o.extras; {
-	case extras.check && CRC(o.crc) != extras.expected:
-		o.whole = true
-		o.end(fmt.Errorf("%w: the CRC-32C is %08x, not %08x", ErrChecksum, o.crc, uint32(extras.expected)))
-	case extras.notify:
-		o.request = wire.Request{Verb: wire.Notify, Window: o.remote.id, Args: [6]uint64{uint64(extras.notice)}}
-		o.ask()
+	switch err := o.span.intact(); {
+	case err != nil:
+		o.end(err)
+	case o.mustConfirm():
+		o.confirm()
+	case o.parent != nil:
+		o.parent.partLanded(o)
+	case o.failsChecksum():
+	case o.extras.notify:
+		o.notify()
 	case o.kind == OpRecv:
 		o.received()
 	default:
 		o.end(nil)
 	}
+}
+
+// failsChecksum ends a transfer whose CRC is not the expected one, and reports whether it did.
+func (o *op) failsChecksum() bool {
+	if !o.extras.check || CRC(o.crc) == o.extras.expected {
+		return false
+	}
+	o.whole = true
+	o.end(fmt.Errorf("%w: the CRC-32C is %08x, not %08x", ErrChecksum, o.crc, uint32(o.extras.expected)))
+	return true
+}
+
+func (o *op) notify() {
+	o.request = wire.Request{Verb: wire.Notify, Window: o.remote.id, Args: [6]uint64{uint64(o.extras.notice)}}
+	o.ask()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sdk/internal/worker"
@@ -51,6 +52,7 @@ type Window struct {
 	busy    sync.WaitGroup // goroutines that use the memory for a peer
 	revoked chan struct{}  // closed once err is final
 	err     error
+	freed   chan struct{}
 
 	rekeying sync.Mutex // taken before keys
 	keys     sync.Mutex // never waited for under Node.mu
@@ -58,8 +60,10 @@ type Window struct {
 
 	// Under Node.mu.
 	revoking      bool
-	peers         map[*Peer]struct{}
-	drained       map[*Peer]struct{} // of peers, those that have answered the revocation
+	diverted      bool               // its keys may lead to blank memory
+	place         list.Link[*Window] // on Region.windows
+	peers         map[*Peer]uint64   // with the number of its Attaches that were granted
+	drained       map[*Peer]struct{} // of peers, those that have detached or answered the revocation
 	exports       int
 	exportsFenced bool // closing the key stops a foreign peer's access at once
 	risk          risk
@@ -84,7 +88,7 @@ func (r *Region) expose(offset, length int, rights Rights) (*Window, error) {
 	if err := span.check(n, rights == ReadWrite); err != nil {
 		return nil, err
 	}
-	w := &Window{region: r, secret: wire.NewSecret(), data: span.data, rights: rights, revoked: make(chan struct{})}
+	w := &Window{region: r, secret: wire.NewSecret(), data: span.data, rights: rights, revoked: make(chan struct{}), freed: make(chan struct{})}
 	w.exposure = exposure{data: span.data, access: worker.RemoteRead}
 	if rights == ReadWrite {
 		w.exposure.access |= worker.RemoteWrite
@@ -98,7 +102,8 @@ func (r *Region) expose(offset, length int, rights Rights) (*Window, error) {
 	n.serial++
 	w.id = wire.WindowID(n.serial)
 	n.windows[w.id] = w
-	r.windows = append(r.windows, w)
+	w.place.Value = w
+	r.windows.PushBack(&w.place)
 	w.busy.Add(1)
 	n.mu.Unlock()
 
@@ -185,18 +190,20 @@ func (w *Window) serveAttach(p *Peer, id wire.RequestID) {
 
 // admit hands a peer the keys. It needs Node.mu.
 func (w *Window) admit(p *Peer, id wire.RequestID, grants []wire.Grant) {
-	if w.revoking || p.err != nil || p.aborted || p.recalled {
+	if w.revoking || p.err != nil || p.aborted || p.recalled || p.attached[w] {
 		p.answer(id, &wire.Reply{Status: wire.NoWindow})
 		return
 	}
 	if w.peers == nil {
-		w.peers = make(map[*Peer]struct{})
+		w.peers = make(map[*Peer]uint64)
 	}
 	if p.attached == nil {
 		p.attached = make(map[*Window]bool)
 	}
-	w.peers[p], p.attached[w] = struct{}{}, false
+	w.peers[p]++
+	p.attached[w] = false
+	delete(w.drained, p)
 	info := w.describe()
-	info.Atomics = p.node.atomicsFor(p)
+	info.Atomics, info.Shrinkable = p.node.atomicsFor(p), p.offerFile(w.region)
 	p.answer(id, &wire.Reply{Value: info.Word(), Grants: grants})
 }

@@ -47,9 +47,9 @@ func Register(provider metric.MeterProvider, node *sdk.Node, attributes ...attri
 	}
 	attributes = slices.Clone(attributes)
 	return meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
-		stats := node.Stats()
+		stats := snapshotOf(node)
 		for i, s := range statistics {
-			s.read(&stats, func(value int64, own ...attribute.KeyValue) {
+			s.read(stats, func(value int64, own ...attribute.KeyValue) {
 				observer.ObserveInt64(instruments[i], value, metric.WithAttributes(slices.Concat(attributes, own)...))
 			})
 		}
@@ -71,7 +71,7 @@ func Latency(provider metric.MeterProvider, attributes ...attribute.KeyValue) (f
 	}
 	// Made once, so that recording allocates nothing.
 	options := make(map[sdk.OpKind]*[2][]metric.RecordOption)
-	for kind := range byKind(new(sdk.Stats)) {
+	for kind := range ofNode(new(snapshot)) {
 		options[kind] = new([2][]metric.RecordOption)
 		for i, outcome := range [...]attribute.KeyValue{succeeded, failed} {
 			options[kind][i] = []metric.RecordOption{metric.WithAttributes(append(slices.Clip(attributes), kindOf(kind), outcome)...)}

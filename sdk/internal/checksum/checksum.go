@@ -51,7 +51,21 @@ type Job[T any] struct {
 	Data      []byte
 	Following int
 	Value     T
-	link      list.Link[*Job[T]]
+	// Guard, unless nil, runs the code that reads Data.
+	Guard Guard
+	link  list.Link[*Job[T]]
+}
+
+// Guard keeps a fault in memory from ending the process. The share then means nothing.
+type Guard interface{ Touch(access func()) error }
+
+func (j *Job[T]) share() uint32 {
+	if j.Guard == nil {
+		return Share(j.Data, j.Following)
+	}
+	var share uint32
+	_ = j.Guard.Touch(func() { share = Share(j.Data, j.Following) }) // the guard remembers it
+	return share
 }
 
 // Pool runs jobs on goroutines that it starts as they are needed.
@@ -108,7 +122,7 @@ func (p *Pool[T]) Help() bool {
 	}
 	p.mu.Unlock()
 	if job != nil {
-		p.done(job.Value, Share(job.Data, job.Following))
+		p.done(job.Value, job.share())
 	}
 	return job != nil
 }
@@ -142,7 +156,7 @@ func (p *Pool[T]) wake() {
 
 func (p *Pool[T]) run() {
 	for job := p.next(); job != nil; job = p.next() {
-		p.done(job.Value, Share(job.Data, job.Following))
+		p.done(job.Value, job.share())
 	}
 }
 

@@ -63,18 +63,24 @@ const (
 	doExport verb = "export"
 	// doReceive takes a message of any size with idleTag.
 	doReceive verb = "receive"
+	// doAttach attaches order.Tokens, and doDetach detaches them. doReadValues starts to read
+	// them without a pause, until they are revoked: doOutcome waits for that.
+	doAttach     verb = "attach"
+	doDetach     verb = "detach"
+	doReadValues verb = "read-values"
 	// doInherit lists the sockets that a process of the child's would get.
 	doInherit verb = "inherit"
 	doStats   verb = "stats"
 )
 
 type order struct {
-	Verb  verb
-	Way   way      `json:",omitzero"`
-	To    *contact `json:",omitempty"`
-	Count int
-	Load  load
-	Delay time.Duration // of each page of a slow window
+	Verb   verb
+	Way    way         `json:",omitzero"`
+	To     *contact    `json:",omitempty"`
+	Tokens []sdk.Token `json:",omitempty"`
+	Count  int
+	Load   load
+	Delay  time.Duration // of each page of a slow window
 	// Limit, unless zero, is how long to try before answering with Stacks alone.
 	Limit time.Duration
 }
@@ -87,6 +93,7 @@ type answer struct {
 	Stacks, Text  string
 	Toll          toll
 	Stats         sdk.Stats
+	Peers         []sdk.PeerStats
 	Token         sdk.Token         `json:",omitzero"`
 	Foreign       sdk.ForeignWindow `json:",omitzero"`
 }
@@ -196,6 +203,7 @@ type actor struct {
 	service *service
 	client  client
 	crowd   []*sdk.Peer
+	values  []*sdk.Remote
 	flooded <-chan error
 }
 
@@ -280,6 +288,20 @@ func (a *actor) obey(o order, reply *answer) (err error) {
 		return err
 	case doStats:
 		reply.Stats = a.node.Stats()
+		for _, peer := range a.node.Peers() {
+			reply.Peers = append(reply.Peers, peer.Stats())
+		}
+		return nil
+	case doAttach:
+		a.values, err = a.client.AttachAll(ctx, o.Tokens)
+		return err
+	case doDetach:
+		for _, remote := range a.values {
+			remote.Detach()
+		}
+		return nil
+	case doReadValues:
+		a.flooded = background(func() error { return readValues(ctx, a.values) })
 		return nil
 	case doCrowd:
 		if a.crowd, err = dialAll(ctx, a.node, o.To.Listen, o.Count); err != nil {

@@ -97,18 +97,26 @@ func TestRevokeQuarantinesWhatASuspendedWriterMayStillReach(t *testing.T) {
 	})
 }
 
+func requireOpen(t *testing.T, freed <-chan struct{}) {
+	t.Helper()
+	select {
+	case <-freed:
+		t.Fatal("the memory counts as free")
+	default:
+	}
+}
+
 // Were the pages given back at once, a reader that resumed could take zeros for the truth.
 func TestQuarantinedPagesStayUntilTheSilentPeerIsDone(t *testing.T) {
 	t.Parallel()
 	for name, finish := range map[string]func(*child, way, contact){
 		"killed": func(c *child, _ way, _ contact) { c.Kill() },
 		"resumed": func(c *child, w way, owner contact) {
-			// With no control connection to close, only its next connection tells.
-			if c.Resume(); w.Meeting == greeted {
-				c.ask(order{Verb: doOutcome})
-				c.ask(order{Verb: doDone})
-				c.connect(w, owner)
-			}
+			// Its node keeps its socket, so only its next connection shows that the last bytes are in.
+			c.Resume()
+			c.ask(order{Verb: doOutcome})
+			c.ask(order{Verb: doDone})
+			c.connect(w, owner)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -120,14 +128,17 @@ func TestQuarantinedPagesStayUntilTheSilentPeerIsDone(t *testing.T) {
 				require.ErrorIs(t, owner.region.Close(), sdk.ErrQuarantined)
 				await(t, "a moment to pass", within(t, moment).Done())
 				require.EqualValues(t, poison, *last)
+				require.EqualValues(t, windowSize, node.Stats().QuarantinedBytes)
+				requireOpen(t, owner.window.Freed())
+				requireOpen(t, owner.region.Freed())
 
-				finish(writer, w, serve(t, node, w.config(brief())).contact)
-				eventually(t, func() error {
-					if *last != 0 {
-						return errors.New("the page is still there")
-					}
-					return nil
-				})
+				successor := serve(t, node, w.config(brief()))
+				registered := node.Stats().RegisteredBytes
+				finish(writer, w, successor.contact)
+				await(t, "the window to be freed", owner.window.Freed())
+				await(t, "the region to be freed", owner.region.Freed())
+				require.Zero(t, node.Stats().QuarantinedBytes)
+				require.Less(t, node.Stats().RegisteredBytes, registered-windowSize/2)
 			})
 		})
 	}
@@ -138,11 +149,10 @@ func TestRevokeDoesNotWaitForAKilledWriter(t *testing.T) {
 		_, owner, writer := flooded(t, w, never)
 		writer.Kill()
 		err := owner.window.Revoke(bounded(t))
-		if w == dialledRDM {
-			require.ErrorIs(t, err, sdk.ErrQuarantined, "the socket may hold more of its write")
-			return
+		if !w.shares() || !errors.Is(err, sdk.ErrQuarantined) { // the socket may hold more of its write
+			require.NoError(t, err)
 		}
-		require.NoError(t, err)
+		await(t, "the window to be freed", owner.window.Freed())
 		fill(owner.region.Bytes(), poison)
 		await(t, "a moment to pass", within(t, moment).Done())
 		requireFilled(t, owner.region.Bytes(), poison)

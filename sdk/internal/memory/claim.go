@@ -2,11 +2,7 @@ package memory
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"runtime"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
@@ -38,15 +34,6 @@ func (r *Registry) Alloc(size int) (*Claim, error) {
 		return nil, err
 	}
 	return r.claim(&block{data: m.Data, mapping: m, writable: true})
-}
-
-// MapFile maps the first size bytes of a file, which it extends if need be.
-func (r *Registry) MapFile(file *os.File, size int) (*Claim, error) {
-	m, err := mapFile(file, size)
-	if err != nil {
-		return nil, err
-	}
-	return r.claim(&block{data: m.Data, mapping: m, writable: true, file: true})
 }
 
 // Register claims the caller's memory. Inside a listed claim, it shares that one's block.
@@ -103,7 +90,7 @@ func (c *Claim) Discard() {
 	b := c.block
 	b.registry.mu.Lock()
 	defer b.registry.mu.Unlock()
-	if b.claims == 1 && b.mapping != nil && !b.file {
+	if b.claims == 1 && b.mapping != nil && b.file == nil {
 		b.mapping.Discard()
 	}
 }
@@ -133,24 +120,3 @@ func (c *Claim) Reregister(w *worker.Worker) (old worker.Registration, err error
 
 // Writable reports whether the memory can be stored to.
 func (c *Claim) Writable() bool { return c.block.writable }
-
-// Persistent reports whether Sync can make the memory durable.
-func (c *Claim) Persistent() bool { return c.block.file }
-
-// Sync writes a part of the claim to its file. After one failure it always
-// fails: the kernel reports that once, and may mark the lost pages clean.
-func (c *Claim) Sync(data []byte) error {
-	b := c.block
-	if !b.file {
-		return errors.New("the memory is not backed by a file")
-	}
-	b.syncing.Lock()
-	defer b.syncing.Unlock()
-	if b.syncErr == nil && len(data) > 0 {
-		start := int(address(data) - address(b.data))
-		if err := unix.Msync(b.data[start&^(os.Getpagesize()-1):start+len(data)], unix.MS_SYNC); err != nil {
-			b.syncErr = fmt.Errorf("sync the file: %w", err)
-		}
-	}
-	return b.syncErr
-}

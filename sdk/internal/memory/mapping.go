@@ -7,7 +7,6 @@ package memory
 import (
 	"errors"
 	"fmt"
-	"os"
 	"sync/atomic"
 	"unsafe"
 
@@ -62,21 +61,6 @@ func explainShortage(err error) error {
 		}
 	}
 	return fmt.Errorf("%w: the limit is the host's memory (vm.overcommit_memory), or the number of mappings (vm.max_map_count)", err)
-}
-
-func mapFile(file *os.File, size int) (*Mapping, error) {
-	// A store into a hole that the disk has no room for would be a SIGBUS.
-	if err := reserve(file, int64(size)); err != nil {
-		return nil, fmt.Errorf("reserve %s in %s, which must be a regular file open for writing: %w", worker.Size(size), file.Name(), err)
-	}
-	if err := file.Sync(); err != nil {
-		return nil, err
-	}
-	data, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if err != nil {
-		return nil, fmt.Errorf("map %s, which must be open for reading and writing: %w", file.Name(), explainShortage(err))
-	}
-	return &Mapping{Data: data, whole: data}, nil
 }
 
 // Discard gives the pages back and keeps the addresses.

@@ -34,14 +34,11 @@ type block struct {
 	pinner   *runtime.Pinner // if it is the caller's
 	only     *worker.Worker  // if no other device uses it
 	writable bool
-	file     bool
-	claims   int // under Registry.mu
+	file     *mappedFile // if it is one
+	claims   int         // under Registry.mu
 
 	// registrations is by the device's index, and replaced whole.
 	registrations atomic.Pointer[[]worker.Registration]
-
-	syncing sync.Mutex
-	syncErr error
 }
 
 // pinned is the set of every block's pinner.
@@ -91,7 +88,7 @@ func (b *block) register(w *worker.Worker) error {
 		return nil
 	case !b.writable && errors.Is(err, sys.FI_EFAULT):
 		return fmt.Errorf("%w; older kernels let a device read a read-only mapping only if it is MAP_PRIVATE", err)
-	case b.file && errors.Is(err, sys.FI_EFAULT):
+	case b.file != nil && errors.Is(err, sys.FI_EFAULT):
 		return fmt.Errorf("%w; the kernel lets a device write only to files in memory, as on tmpfs", err)
 	}
 	return err
@@ -160,6 +157,9 @@ func (b *block) free() {
 	if b.pinner != nil {
 		b.pinner.Unpin()
 		pinned.Delete(b.pinner)
+	}
+	if b.file != nil {
+		b.file.close()
 	}
 	if b.mapping != nil {
 		b.mapping.Close()

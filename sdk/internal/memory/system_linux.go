@@ -22,3 +22,35 @@ func reserve(file *os.File, size int64) error {
 	}
 	return file.Truncate(size)
 }
+
+const pathOnly = unix.O_PATH
+
+// sizeOf takes the kernel's word, and asks no file server. A closed handle has no size.
+func sizeOf(handle *os.File) (size int64, known bool) {
+	var stat unix.Statx_t
+	if raw, err := handle.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			known = unix.Statx(int(fd), "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_SIZE, &stat) == nil
+		})
+	}
+	return int64(stat.Size), known
+}
+
+// syncFolder makes a folder's entries durable. One that may not be listed cannot be
+// opened, so then the whole file system is synced, through a file in it.
+func syncFolder(path, file string) error {
+	sync := unix.Fsync
+	opened, err := os.Open(path)
+	if errors.Is(err, os.ErrPermission) {
+		sync = unix.Syncfs
+		opened, err = os.Open(file)
+	}
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	if err := sync(int(opened.Fd())); !errors.Is(err, unix.EINVAL) { // some file systems keep no folder to sync
+		return err
+	}
+	return nil
+}

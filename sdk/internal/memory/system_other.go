@@ -12,3 +12,9 @@ import (
 func preferHugePages([]byte)         {}
 func reserve(*os.File, int64) error  { return errors.ErrUnsupported }
 func protectionOf([]byte) protection { return inaccessible }
+
+const pathOnly = 0
+
+func sizeOf(*os.File) (int64, bool) { return 0, false }
+
+func syncFolder(string, string) error { return errors.ErrUnsupported }

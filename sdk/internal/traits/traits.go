@@ -55,6 +55,9 @@ type Traits struct {
 	// FewReceives says that each peer has few, and that a packet must find one. A miss
 	// costs the sender a pause, and with atomics in flight Soft-RoCE may never resume.
 	FewReceives bool
+	// Diverts says that a key can be moved to other memory, and that a link carries sends and the
+	// answers to reads in one stream, in which a send never overtakes an earlier answer.
+	Diverts bool
 	// Inject says that fi_inject saves work and cannot overrun anything.
 	Inject bool
 
@@ -80,6 +83,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 		t.UsesIP, t.Connected, t.OnDemand, t.Listens, t.Paced, t.Inject = true, true, true, true, true, true
 		t.Packet, t.Window = 16<<10, 64
 		if msg {
+			t.Diverts = true
 			t.Receives = 4 // a stream only waits when there is none, and each peer has its own
 		}
 	case config.SHM:

@@ -22,12 +22,18 @@ const (
 	Fencing
 	// Proofs, in an address: a Greeting may carry a proof in place of the secret.
 	Proofs
+	// Detaching: the Detach frame.
+	Detaching
+	// Reports: the Moved frame.
+	Reports
+	// Confirming: the Confirm request, the Verify frame, and the marks of memory that is Shrinkable.
+	Confirming
 
 	// Supported is all that this release knows.
 	Supported Features = 1<<iota - 1
 )
 
-var featureNames = []string{"pings", "free-announcements", "draining", "fencing", "proofs"}
+var featureNames = []string{"pings", "free-announcements", "draining", "fencing", "proofs", "detaching", "reports", "confirming"}
 
 // Has reports whether f holds all of other.
 func (f Features) Has(other Features) bool { return f&other == other }

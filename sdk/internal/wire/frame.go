@@ -35,6 +35,14 @@ const (
 	Access
 	// Origin names the sender's end of its TCP connection to an RDM endpoint. Word: link<<16|port.
 	Origin
+	// Detach gives up a window, on which nothing is in flight. Word: the window. Body: the
+	// count of Attach answers that it undoes.
+	Detach
+	// Moved gives the bytes that the sender has moved in the receiver's windows so far.
+	// Word: those read. Body: the count of those written.
+	Moved
+	// Verify says whether each read must be followed by a Confirm. Word: 1 or 0.
+	Verify
 )
 
 // FrameFlags qualify a frame.
@@ -48,6 +56,8 @@ const (
 	// Dropped marks the Release of a message that was not received, and the
 	// Withdraw of a sender that is leaving.
 	Dropped
+	// Shrinkable marks the Announce of a message in a file: see Attachment.
+	Shrinkable
 )
 
 // FrameHeaderSize is the length of a frame with an empty body.
@@ -80,7 +90,7 @@ func (f *Frame) Parse(b []byte) (rest []byte, err error) {
 		return nil, errShortFrame
 	}
 	f.Type, f.Flags, f.Word, f.Body = FrameType(b[0]), FrameFlags(b[1]), le.Uint64(b[4:]), b[FrameHeaderSize:end]
-	if f.Type < Message || f.Type > Origin {
+	if f.Type < Message || f.Type > Verify {
 		return nil, fmt.Errorf("unknown frame type %d", f.Type)
 	}
 	return b[end:], nil
@@ -96,6 +106,12 @@ func ParseMask(body []byte) (uint64, error) {
 	}
 	return le.Uint64(body), nil
 }
+
+// AppendCount encodes the body of Detach and Moved.
+func AppendCount(b []byte, count uint64) []byte { return le.AppendUint64(b, count) }
+
+// ParseCount decodes the body of Detach and Moved.
+func ParseCount(body []byte) (uint64, error) { return ParseMask(body) }
 
 // Grant opens memory to RMA over one link.
 type Grant struct {

@@ -49,7 +49,7 @@ func FuzzFrameBody(f *testing.F) {
 func FuzzAttachment(f *testing.F) {
 	f.Add(^uint64(0))
 	f.Fuzz(func(t *testing.T, word uint64) {
-		const unused = 7 << 53
+		const unused = 3 << 54
 		a := ParseAttachment(word)
 		require.GreaterOrEqual(t, a.Length, int64(0))
 		require.Equal(t, word&^unused, a.Word())

@@ -153,6 +153,12 @@ func sampleFrames() []namedFrame {
 		{"ask shutting down", ask(Revoke, uint64(ShuttingDown))},
 		{"ask suspend", ask(Suspend)},
 		{"answer quarantined", answer(Reply{Status: Quarantined})},
+		{"detach", Frame{Detach, 0, 9, AppendCount(nil, 2)}},
+		{"moved", Frame{Moved, 0, 1 << 40, AppendCount(nil, 4096)}},
+		{"verify", Frame{Verify, 0, 1, nil}},
+		{"ask confirm", ask(Confirm, uint64(Closing), id, 1)},
+		{"announce in file", Frame{Announce, Shrinkable, tag, (&Announcement{ID: id, Size: 1 << 33}).Append(nil)}},
+		{"answer attach file", answer(Reply{Value: Attachment{Length: 8, Shrinkable: true}.Word()})},
 	}
 }
 
@@ -168,6 +174,9 @@ func (f *Frame) recode() ([]byte, error) {
 	case Want, Unwant, Spent:
 		mask, err := ParseMask(f.Body)
 		return AppendMask(nil, mask), err
+	case Detach, Moved:
+		count, err := ParseCount(f.Body)
+		return AppendCount(nil, count), err
 	case Access:
 		var p Permit
 		err := p.Parse(f.Body)

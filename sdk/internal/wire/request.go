@@ -29,6 +29,21 @@ const (
 	// Suspend asks an attached peer to post nothing more under its grants, and to
 	// answer once nothing is in flight. An Access frame brings new ones.
 	Suspend
+	// Confirm asks whether the memory of a transfer is still the window's, or the message's. Args: a
+	// Stage; the MessageID, or 0 for the window; 1 if the transfer reads.
+	Confirm
+)
+
+// Stage says where a transfer stands that asks to be confirmed.
+type Stage uint64
+
+const (
+	// Landed follows a transfer of memory that is not Shrinkable.
+	Landed Stage = iota
+	// Opening comes before a transfer of memory that is.
+	Opening
+	// Closing follows each Opening, once nothing of the transfer is in flight.
+	Closing
 )
 
 // Reason says why a window is revoked.
@@ -67,7 +82,7 @@ func (r *Request) Parse(body []byte) error {
 		return errShortFrame
 	}
 	r.Verb, r.Window = Verb(body[0]), WindowID(le.Uint64(body[1:]))
-	if r.Verb < Echo || r.Verb > Suspend {
+	if r.Verb < Echo || r.Verb > Confirm {
 		return fmt.Errorf("unknown request %d", r.Verb)
 	}
 	for i := range r.Args {
@@ -138,6 +153,8 @@ type Attachment struct {
 	Length     int64 // below 1<<48
 	Writable   bool
 	Persistent bool
+	// Shrinkable means a file that may be truncated, so that each transfer must be confirmed.
+	Shrinkable bool
 	// Skew is the window's address modulo 8, which decides where words start.
 	Skew uint8
 	// Atomics is the index of the link that runs atomics, or one of the
@@ -160,6 +177,9 @@ func (a Attachment) Word() uint64 {
 	if a.Persistent {
 		word |= 1 << 49
 	}
+	if a.Shrinkable {
+		word |= 1 << 53
+	}
 	return word
 }
 
@@ -169,6 +189,7 @@ func ParseAttachment(word uint64) Attachment {
 		Length:     int64(word & (1<<48 - 1)),
 		Writable:   word>>48&1 != 0,
 		Persistent: word>>49&1 != 0,
+		Shrinkable: word>>53&1 != 0,
 		Skew:       uint8(word >> 50 & 7),
 		Atomics:    uint8(word >> 56),
 	}

@@ -58,9 +58,9 @@ func (c *Command) Receive(e *Endpoint, local Local, context Context) {
 }
 
 // Send posts a send. If it is injected, there will be no completion.
-func (c *Command) Send(to Route, local Local, context Context) (injected bool) {
+func (c *Command) Send(to Route, local Local, context Context, mayInject bool) (injected bool) {
 	w, ep := c.worker, to.endpoint.ep
-	if injected = w.traits.Inject && int(local.length) <= w.limits.Inject; injected {
+	if injected = mayInject && w.traits.Inject && int(local.length) <= w.limits.Inject; injected {
 		c.set(ep.Msg.Inject, local, addressOf(ep), local.addr, local.length, uintptr(to.addr))
 	} else {
 		c.set(ep.Msg.Send, local, addressOf(ep), local.addr, local.length, uintptr(local.desc), uintptr(to.addr), w.pointer(context))

@@ -44,7 +44,24 @@ func (w *Worker) NeedsLocal() bool { return w.limits.Pins }
 func (w *Worker) FitsKey(key uint64) bool { return key&^w.keyMask == 0 }
 
 // Register registers pinned memory that is not empty. It may be called at any time.
-func (w *Worker) Register(data []byte, access Access) (Registration, error) {
+func (w *Worker) Register(data []byte, access Access) (r Registration, err error) {
+	err = sys.FI_ENOKEY
+	// The key is ours to choose on tcp and shm, and a repeated one is refused.
+	for tries := 0; errors.Is(err, sys.FI_ENOKEY) && tries < 8; tries++ {
+		r, err = w.register(data, access, wire.Random()&w.keyMask)
+	}
+	return r, err
+}
+
+// Divert closes a registration, and returns one with its key that lets peers read other
+// memory. It is for a provider that takes offsets and lets Weft choose keys, and must not run beside a poll.
+func (r *Registration) Divert(to []byte) (Registration, error) {
+	w, key := r.worker, r.Key
+	r.Close()
+	return w.register(to, RemoteRead, key)
+}
+
+func (w *Worker) register(data []byte, access Access, key uint64) (Registration, error) {
 	w.lifetime.RLock()
 	defer w.lifetime.RUnlock()
 	if w.closed {
@@ -52,12 +69,7 @@ func (w *Worker) Register(data []byte, access Access) (Registration, error) {
 	}
 	r := Registration{worker: w}
 	start := unsafe.Pointer(&data[0])
-	err := error(sys.FI_ENOKEY)
-	// The key is ours to choose on tcp and shm, and a repeated one is refused.
-	for tries := 0; errors.Is(err, sys.FI_ENOKEY) && tries < 8; tries++ {
-		err = sys.MrReg(w.domain, start, uint64(len(data)), uint64(access), 0, wire.Random()&w.keyMask, 0, &r.mr, nil)
-	}
-	if err != nil {
+	if err := sys.MrReg(w.domain, start, uint64(len(data)), uint64(access), 0, key, 0, &r.mr, nil); err != nil {
 		return Registration{}, w.explainRegister(len(data), err)
 	}
 	r.Desc, r.Key = sys.MrDesc(r.mr), sys.MrKey(r.mr)

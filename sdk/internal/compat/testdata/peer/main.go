@@ -96,6 +96,10 @@ func (p *process) obey(line string) {
 		remote := must(p.peer.Attach(p.ctx, other.Token))
 		p.transfers(remote)
 		p.atomics(remote)
+		if today, ok := any(remote).(interface{ Detach() }); ok { // a released owner must not hear of it
+			today.Detach()
+			check(must(p.peer.Attach(p.ctx, other.Token)).Read(p.ctx, sdk.Bytes(make([]byte, 8)), 0))
+		}
 		p.revocation()
 	case "shutdown":
 		check(p.peer.Send(p.ctx, lastTag, make([]byte, large)))
