@@ -24,7 +24,7 @@ const (
 )
 
 const accessHelp = `A shared secret (--secret-file or WEFT_SECRET) and TLS decide who may connect.
-Neither encrypts the file, which crosses the fabric as it is.`
+Neither encrypts the files, which cross the fabric as they are.`
 
 // access holds the flags that decide who may connect. There is none for the
 // secret itself, since any user can read a process's arguments.
@@ -44,7 +44,7 @@ func (a *access) addFlags(cmd *cobra.Command, certUsage, caUsage string) {
 }
 
 func (a *access) addListenFlags(cmd *cobra.Command) {
-	a.addFlags(cmd, "use TLS, with the certificate in PEM `FILE`", "admit only senders certified by an authority in PEM `FILE`")
+	a.addFlags(cmd, "use TLS, with the certificate in PEM `FILE`", "admit only peers certified by an authority in PEM `FILE`")
 }
 
 func (a *access) addDialFlags(cmd *cobra.Command) {
@@ -53,7 +53,7 @@ func (a *access) addDialFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&a.serverName, "tls-server-name", "", "use TLS, and expect a certificate for `NAME` in place of HOST")
 }
 
-// listenOptions also reports whether a sender has to prove anything.
+// listenOptions also reports whether a peer has to prove anything.
 func (a *access) listenOptions(log *slog.Logger) (options []sdk.ConnOption, guarded bool, err error) {
 	if a.ca != "" && a.cert == "" {
 		return nil, false, usagef("--tls-ca needs --tls-cert and --tls-key")

@@ -2,8 +2,27 @@ package main
 
 import (
 	"net"
+	"slices"
 	"strconv"
 )
+
+// checkDestinations checks the addresses that a command is to dial, and returns each once.
+func checkDestinations(what string, addresses []string) (distinct []string, err error) {
+	if len(addresses) == 0 {
+		return nil, usagef("%s HOST:PORT is missing", what)
+	}
+	for _, address := range addresses {
+		if port, err := portOf(what, address); err != nil {
+			return nil, err
+		} else if port == 0 {
+			return nil, usagef("%s needs the port that the other side printed, not 0", what)
+		}
+		if !slices.Contains(distinct, address) {
+			distinct = append(distinct, address)
+		}
+	}
+	return distinct, nil
+}
 
 // portOf checks a required HOST:PORT flag, and returns its port.
 func portOf(flag, address string) (uint16, error) {

@@ -1,46 +1,21 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	mathrand "math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
-	"syscall"
-	"time"
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
-	"github.com/weft-fabric/weft/sdk/provider"
 )
-
-// receiverGrace is how long a receiver that was told to stop has before it is killed.
-const receiverGrace = 10 * time.Second
-
-// confined returns cfg for one provider, changed so that its traffic stays on
-// this host. A provider with a loopback device gets that. Any other talks to
-// its own devices.
-func confined(cfg config.Config, p config.Provider) config.Config {
-	cfg.Providers = []config.Provider{p}
-	devices, _ := provider.Discover(p, cfg.Endpoint) // Opening the node reports why there are none.
-	if p == config.TCP || slices.ContainsFunc(devices, func(d provider.Device) bool { return d.Addr.IsLoopback() }) {
-		cfg.Bind, cfg.Interfaces = "127.0.0.1", nil
-	} else if bind, ok := cfg.Bind.AddrPort(); ok {
-		cfg.Bind = config.Bind(bind.Addr().String()) // Two processes cannot share a port.
-	}
-	return cfg
-}
 
 // transferOnThisHost sends a file of random bytes to a "weft recv" that it
 // starts, compares the two files, and returns the outcome. cfg must be confined.
@@ -62,8 +37,11 @@ func transferOnThisHost(ctx context.Context, cfg config.Config, size int64, log 
 	if err != nil {
 		return "", err
 	}
-	s := sending{config: cfg, log: log, to: receiver.address, options: []sdk.ConnOption{sdk.WithSecret([]byte(secret))}}
-	summary, peer, err := s.send(ctx, in)
+	s := sending{config: cfg, to: []string{receiver.address}, dialer: dialer{log: log, options: []sdk.ConnOption{sdk.WithSecret([]byte(secret))}}}
+	results, err := s.send(ctx, in)
+	if err == nil {
+		err = results[0].err
+	}
 	if err != nil {
 		stop()
 	}
@@ -79,48 +57,7 @@ func transferOnThisHost(ctx context.Context, cfg config.Config, size int64, log 
 	if !bytes.Equal(want, got) {
 		return "", errors.New("the file that arrived differs from the one that was sent")
 	}
-	return outcome(summary, peer), nil
-}
-
-// receiverProcess is a "weft recv" that listens.
-type receiverProcess struct {
-	cmd     *exec.Cmd
-	stderr  strings.Builder
-	address string
-}
-
-func startReceiver(ctx context.Context, secret string, args ...string) (*receiverProcess, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	r := &receiverProcess{cmd: exec.CommandContext(ctx, self, append([]string{"recv"}, args...)...)}
-	// An empty variable leaves the file's value in force.
-	r.cmd.Env = append(os.Environ(), secretVariable+"="+secret, "WEFT_PROVIDERS=", "WEFT_BIND=", "WEFT_INTERFACES=")
-	r.cmd.Stderr, r.cmd.SysProcAttr = &r.stderr, endWithParent()
-	r.cmd.Cancel = func() error { return r.cmd.Process.Signal(syscall.SIGTERM) }
-	r.cmd.WaitDelay = receiverGrace
-	stdout, err := r.cmd.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	if err := r.cmd.Start(); err != nil {
-		return nil, err
-	}
-	for lines := bufio.NewScanner(stdout); lines.Scan(); {
-		if address, ok := strings.CutPrefix(lines.Text(), listeningPrefix); ok {
-			r.address = address
-			return r, nil
-		}
-	}
-	return nil, cmp.Or(r.wait(), errors.New("the receiver ended without listening"))
-}
-
-func (r *receiverProcess) wait() error {
-	if err := r.cmd.Wait(); err != nil {
-		return fmt.Errorf("the receiver failed (%w): %s", err, strings.TrimSpace(r.stderr.String()))
-	}
-	return nil
+	return results[0].String(), nil
 }
 
 func writeRandom(ctx context.Context, path string, size int64) error {

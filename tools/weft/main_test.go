@@ -5,6 +5,9 @@ package main
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,13 +24,15 @@ import (
 // The test binary plays the command itself, so the race detector sees its code.
 // The role is inherited by the processes that the command starts.
 func TestMain(m *testing.M) {
-	rig.Play(rig.Roles{"weft": func(*rig.Parent) error {
+	roles := maps.Clone(rivalRoles)
+	roles["weft"] = func(*rig.Parent) error {
 		if err := applyLimits(); err != nil {
 			return err
 		}
 		main()
 		return nil
-	}})
+	}
+	rig.Play(roles)
 	m.Run()
 }
 
@@ -35,7 +40,7 @@ func TestMain(m *testing.M) {
 var testEnv = []string{"WEFT_BIND=127.0.0.1", "WEFT_PEER_TIMEOUT=30s", "WEFT_PROGRESS_DEADLINE=30s"}
 
 // startWeft runs the command with args, and with env added to its environment.
-func startWeft(t *testing.T, env []string, args ...string) *rig.Child {
+func startWeft(t testing.TB, env []string, args ...string) *rig.Child {
 	t.Helper()
 	return rig.Start(t, "weft", rig.Env(testEnv...), rig.Env(env...), rig.Args(args...))
 }
@@ -115,4 +120,22 @@ func holdsOnly(t testing.TB, path string, want []byte) {
 	entries, err := os.ReadDir(filepath.Dir(path))
 	require.NoError(t, err)
 	assert.Len(t, entries, 1)
+}
+
+// describe returns the mode and the hash of everything under top, by its path from there.
+func describe(t testing.TB, top string) map[string]string {
+	t.Helper()
+	found := map[string]string{}
+	require.NoError(t, filepath.Walk(top, func(path string, info fs.FileInfo, err error) error {
+		if err != nil || path == top && info.IsDir() {
+			return err
+		}
+		var sum []byte
+		if info.Mode().IsRegular() {
+			sum, err = digest(path)
+		}
+		found[strings.TrimPrefix(path, top)] = fmt.Sprintf("%v %x", info.Mode(), sum)
+		return err
+	}))
+	return found
 }

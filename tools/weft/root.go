@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/weft-fabric/weft/config"
 )
@@ -26,13 +25,15 @@ func newRootCommand() *cobra.Command {
 	g := new(globals)
 	root := &cobra.Command{
 		Use:   "weft",
-		Short: "Move files by RMA over libfabric, measure a fabric, and diagnose a host",
+		Short: "Move files and folders by RMA over libfabric, measure a fabric, and diagnose a host",
 		Example: `  weft demo                                 # a transfer on this host
   weft recv --listen :7000 copy.bin         # on one host
   weft send --to 10.0.0.2:7000 model.bin    # on another
+  weft serve --secret-file weft.key --listen :7000 models    # for any number of hosts
+  weft pull --secret-file weft.key 10.0.0.1:7000 models      # on each of them
   weft doctor --provider efa-direct         # why does it not work?`,
 		Version:           buildVersion(),
-		PersistentPreRunE: refuseEmptyFlags,
+		PersistentPreRunE: checkFlags,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		Args:              cobra.ArbitraryArgs,
@@ -52,16 +53,6 @@ func newRootCommand() *cobra.Command {
 	}
 	addCompletion(root)
 	return root
-}
-
-// refuseEmptyFlags keeps a script's unset variable from silently turning off a secret or a configuration.
-func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
-	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if f.Value.String() == "" {
-			err = usagef("--%s is empty", f.Name)
-		}
-	})
-	return err
 }
 
 // needSubcommand is the RunE of a command that only groups others.

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -100,18 +101,27 @@ func TestAFileArrivesWholeOnEmulatedEFA(t *testing.T) {
 	}
 }
 
-func TestAGibibyteArrivesWholeInBoundedMemory(t *testing.T) {
+func onlyInFull(t *testing.T) {
 	if os.Getenv("WEFT_TEST_FULL") == "" {
 		t.Skip("make test-full runs this")
 	}
+}
+
+func TestAGibibyteArrivesWholeInBoundedMemory(t *testing.T) {
+	onlyInFull(t)
 	const size = 1 << 30
 	in := filepath.Join(t.TempDir(), "in")
 	require.NoError(t, writeRandom(t.Context(), in, size))
 	want, err := digest(in)
 	require.NoError(t, err)
-	for _, f := range fabrics {
-		t.Run(f.provider+"-"+f.endpoint, func(t *testing.T) {
-			out := filepath.Join(t.TempDir(), "out")
+	for i, f := range slices.Concat(fabrics, fabrics) {
+		in, out, kind := in, filepath.Join(t.TempDir(), "out"), "file"
+		copied := out
+		if i >= len(fabrics) {
+			in, copied, kind = filepath.Dir(in), filepath.Join(out, "in"), "folder"
+		}
+		t.Run(f.provider+"-"+f.endpoint+"-"+kind, func(t *testing.T) {
+			defer func() { assert.NoError(t, os.RemoveAll(out)) }()
 			var said bytes.Buffer
 			address := freeAddress(t)
 			recv := weftCommand(t, f.env(), "recv", "--listen", address, out)
@@ -120,7 +130,7 @@ func TestAGibibyteArrivesWholeInBoundedMemory(t *testing.T) {
 			require.NoError(t, recv.Start())
 			require.NoError(t, send.Run())
 			require.NoError(t, recv.Wait())
-			got, err := digest(out)
+			got, err := digest(copied)
 			require.NoError(t, err)
 			assert.Equal(t, want, got)
 
@@ -179,24 +189,36 @@ func TestStandardInputArrivesOnStandardOutput(t *testing.T) {
 	assert.Contains(t, said.String(), fmt.Sprintf("received %d bytes", len(data)))
 }
 
-func TestATerminalGetsAProgressBar(t *testing.T) {
-	t.Parallel()
+// onTerminal runs the command, and returns what it drew.
+func onTerminal(t *testing.T, args ...string) string {
+	t.Helper()
 	screen, tty, err := pty.Open()
 	if err != nil {
 		rig.Missing(t, "a pseudo-terminal: "+err.Error())
 	}
 	defer screen.Close()
 	require.NoError(t, pty.Setsize(screen, &pty.Winsize{Rows: 24, Cols: 80}))
-	recv, address := startRecv(t, nil, fileWith(t, nil))
-	send := weftCommand(t, []string{"TERM=xterm"}, "send", "--to", address, fileWith(t, randomBytes(2<<20)))
-	send.Stdout, send.Stderr = tty, tty
-	require.NoError(t, send.Start())
+	cmd := weftCommand(t, []string{"TERM=xterm"}, args...)
+	cmd.Stdout, cmd.Stderr = tty, tty
+	require.NoError(t, cmd.Start())
 	require.NoError(t, tty.Close())
 	drawn, _ := io.ReadAll(screen) // It ends in EIO.
-	require.NoError(t, send.Wait())
-	require.NoError(t, recv.Wait())
-	assert.Regexp(t, `^\r +0% \[.*\] 0 B / 2.00 MiB +\r`, string(drawn))
-	assert.Regexp(t, `\rsent 2097152 bytes [^\r]*\r\n$`, string(drawn), "the result takes the bar's place")
+	require.NoError(t, cmd.Wait())
+	return string(drawn)
+}
+
+func TestATerminalGetsOneProgressBarForTheWholeJob(t *testing.T) {
+	t.Parallel()
+	in := fileWith(t, randomBytes(2<<20))
+	_, a := startRecv(t, nil, fileWith(t, nil))
+	_, b := startRecv(t, nil, fileWith(t, nil))
+	drawn := onTerminal(t, "send", "--to", a, "--to", b, in)
+	assert.Regexp(t, `^\r +0% \[.*\] 0 B / 4.00 MiB +\r`, drawn)
+	assert.Regexp(t, `\r(sent 2097152 bytes [^\r]*\r\n){2}$`, drawn, "the results take the bar's place")
+
+	require.NoError(t, os.WriteFile(in+"2", randomBytes(1<<20), 0o644))
+	_, source := startServe(t, nil, filepath.Dir(in))
+	assert.Regexp(t, `^\r +0% \[.*\] 0 B / 3.00 MiB +\r[^\n]*pulled 2 files [^\r]*\r\n$`, onTerminal(t, "pull", source, t.TempDir()))
 }
 
 func TestDemoReportsProviderRateAndCRC(t *testing.T) {

@@ -2,11 +2,13 @@ package files
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/weft-fabric/weft/tools/weft/internal/transfer"
@@ -26,7 +28,8 @@ func IsStdout(path string) bool {
 
 // OpenOutput checks that path can be written, so that a mistake shows before any
 // sender comes. A file is replaced at Commit, through any symbolic links. A pipe
-// or a character device is written as the bytes arrive.
+// or a character device is written as the bytes arrive. A path that can only be
+// a folder passes, since one may be offered, and fails at Begin.
 func OpenOutput(path string) (Output, error) {
 	if IsStdout(path) {
 		return stream{os.Stdout}, nil
@@ -42,11 +45,20 @@ func OpenOutput(path string) (Output, error) {
 		}
 		return stream{file}, nil
 	}
-	trial := &replacement{name: path}
+	trial := &replacement{name: strings.TrimRight(path, "/")}
+	if err == nil && info.IsDir() {
+		trial.name = path + "/" + rand.Text()
+	}
 	if err := errors.Join(trial.Begin(transfer.Header{}), trial.Close()); err != nil {
 		return nil, err
 	}
 	return &replacement{name: path}, nil
+}
+
+// IsStream reports whether output is a pipe, a device or standard output.
+func IsStream(output Output) bool {
+	_, is := output.(stream)
+	return is
 }
 
 // stream is an output whose bytes cannot be taken back.

@@ -157,9 +157,6 @@ func TestAnImpossibleOutputIsRefusedAtOnce(t *testing.T) {
 	require.NoError(t, errors.Join(os.Symlink("loop", "loop"), os.Symlink(".", "here"), os.WriteFile("file", nil, 0o644),
 		unix.Mknod("socket", unix.S_IFSOCK|0o666, 0)))
 	for path, why := range map[string]string{
-		".":                      "is a directory",
-		"here":                   "is a directory",
-		"absent/":                "is a directory",
 		"absent/out":             "no such file",
 		"file/out":               "not a directory",
 		"loop":                   "too many levels",
@@ -169,6 +166,17 @@ func TestAnImpossibleOutputIsRefusedAtOnce(t *testing.T) {
 		_, err := OpenOutput(path)
 		assert.ErrorContains(t, err, why, path)
 	}
+}
+
+func TestAFolderIsAnOutputButTakesNoFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.Symlink(".", "here"))
+	for _, path := range []string{".", "here", "absent/"} {
+		output, err := OpenOutput(path)
+		require.NoError(t, err)
+		assert.ErrorContains(t, output.Begin(transfer.Header{}), "is a directory", path)
+	}
+	assert.Equal(t, map[string]string{"here": "-> ."}, tree(t))
 }
 
 func TestWriteProtectionIsRespected(t *testing.T) {

@@ -8,16 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/internal/disk"
 	"github.com/weft-fabric/weft/tools/weft/internal/transfer"
 )
-
-// writebackStep is how much is written before the disk is told to start on it,
-// which leaves the final sync little to do.
-const writebackStep = 8 << 20
 
 // replacement writes a draft, and renames it over the real name once it is
 // whole and synced. Where it can, the draft has no name until then, so that not
@@ -28,7 +24,7 @@ type replacement struct {
 	dir, target, draft string
 	file               *os.File
 	named              bool // the draft is in dir
-	written, started   int64
+	written            int64
 }
 
 // createUnnamed is a variable so that tests can stand in for a file system that refuses it.
@@ -58,9 +54,9 @@ func (r *replacement) Begin(header transfer.Header) error {
 		r.named = true
 	}
 	if old != nil {
-		r.inherit(old)
+		disk.Inherit(r.file, r.target, old)
 	}
-	if err := reserve(r.file, header.Size); err != nil {
+	if err := disk.Reserve(r.file, header.Size); err != nil {
 		return fmt.Errorf("reserve %d bytes for %s: %w", header.Size, r.name, err)
 	}
 	return nil
@@ -87,28 +83,12 @@ func (r *replacement) inspect() (fs.FileInfo, error) {
 	return old, nil
 }
 
-// inherit gives the draft the old file's owner and permissions, as far as this
-// user and this file system allow. What fails leaves the draft more private.
-func (r *replacement) inherit(old fs.FileInfo) {
-	mode := old.Mode().Perm()
-	if ids, ok := old.Sys().(*syscall.Stat_t); ok && r.file.Chown(-1, int(ids.Gid)) == nil {
-		_ = r.file.Chown(int(ids.Uid), -1)
-	} else {
-		mode &^= 0o070 &^ (mode << 3) // Another group gets no more than everyone.
-	}
-	_ = r.file.Chmod(mode)
-}
-
 func (r *replacement) Write(p []byte) (int, error) {
-	n, err := r.file.Write(p)
-	if err != nil {
-		return n, pathError("write", r.name, err)
+	if err := disk.WriteBehind(r.file, p, r.written); err != nil {
+		return 0, pathError("write", r.name, err)
 	}
-	if r.written += int64(n); r.written-r.started >= writebackStep {
-		startWriteback(r.file, r.started, r.written-r.started)
-		r.started = r.written
-	}
-	return n, nil
+	r.written += int64(len(p))
+	return len(p), nil
 }
 
 func (r *replacement) Commit(ctx context.Context) error {
@@ -131,26 +111,8 @@ func (r *replacement) Commit(ctx context.Context) error {
 		return pathError("replace", r.name, err)
 	}
 	r.named = false
-	if err := syncDir(r.dir); err != nil {
+	if err := disk.SyncPath(r.dir); err != nil {
 		return fmt.Errorf("%s is whole, but may not survive a crash: %w", r.name, err)
-	}
-	return nil
-}
-
-// syncDir makes a rename durable.
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if errors.Is(err, fs.ErrPermission) {
-		syncAll() // A drop box can be written but not opened.
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	// Some network file systems cannot, and have no need to.
-	if err := dir.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
-		return err
 	}
 	return nil
 }

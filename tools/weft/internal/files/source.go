@@ -4,12 +4,12 @@
 package files
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 
+	"github.com/weft-fabric/weft/internal/disk"
 	"github.com/weft-fabric/weft/tools/weft/internal/transfer"
 )
 
@@ -17,7 +17,7 @@ import (
 const Standard = "-"
 
 // ErrChanged means that a file was written to while it was being read.
-var ErrChanged = errors.New("changed while it was being sent")
+var ErrChanged = disk.ErrChanged
 
 // Source reads a file, or a pipe or device to its end.
 type Source struct {
@@ -30,9 +30,6 @@ type Source struct {
 func OpenSource(path string) (*Source, error) {
 	if path == Standard {
 		return &Source{file: os.Stdin}, nil
-	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a directory; send one file, or pipe tar into \"-\"", path)
 	}
 	file, err := os.Open(path)
 	if err != nil {

@@ -24,9 +24,11 @@ var (
 	errTaken   = errors.New("the receiver takes one file, and another sender came first")
 )
 
-// Offer is a sender that waits for [Offer.Receive].
+// Offer is a sender that waits for [Offer.Receive], [Offer.AcceptFolder] or [Offer.Refuse].
 type Offer struct {
 	Header
+	// Folder says that it has a folder, and so no Header.
+	Folder bool
 	// Peer is the sender.
 	Peer *sdk.Peer
 
@@ -73,7 +75,8 @@ func Await(ctx context.Context, listener *sdk.Listener, log *slog.Logger) (*Offe
 		}
 		patience, cancel := context.WithCancelCause(accepting)
 		candidates[i] = cancel
-		go consider(converse(ctx, peer), patience)
+		// With any tag, so that one who has come to pull is turned away at once.
+		go consider(converse(ctx, peer, sdk.Mask(0)), patience)
 	}
 }
 
@@ -92,6 +95,9 @@ func (c *conversation) hearOffer(patience context.Context) (*Offer, error) {
 	}
 	if !ok {
 		return nil, context.Cause(c.ctx)
+	}
+	if m.kind == kindFolder {
+		return &Offer{Folder: true, Peer: c.peer, conversation: c}, nil
 	}
 	if m.kind != kindOffer {
 		return nil, m.unexpected()

@@ -30,26 +30,29 @@ type conversation struct {
 	pumping chan struct{} // closed when the pump has let go of the ring
 }
 
-func converse(ctx context.Context, peer *sdk.Peer) *conversation {
+func converse(ctx context.Context, peer *sdk.Peer, options ...sdk.RecvOption) *conversation {
 	// The inbox holds all that a well-behaved peer can have sent unanswered.
 	c := &conversation{peer: peer, inbox: make(chan message, slots+1)}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	go func() {
-		c.cancel(c.listen())
+		c.cancel(c.listen(options))
 		close(c.inbox)
 	}()
 	return c
 }
 
-func (c *conversation) listen() error {
+func (c *conversation) listen(options []sdk.RecvOption) error {
 	buf := make([]byte, maxMessage)
 	for {
-		got, err := c.peer.Recv(c.ctx, tag, buf)
+		got, err := c.peer.Recv(c.ctx, tag, buf, options...)
 		if err != nil {
 			if lost := c.peer.Err(); lost != nil {
 				return lost
 			}
 			return err
+		}
+		if got.Tag != tag {
+			return errProtocol
 		}
 		m, err := decode(got.Data)
 		if err != nil {

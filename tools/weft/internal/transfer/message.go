@@ -15,9 +15,13 @@
 //	                          <-  stored (total, CRC)
 //
 // In place of any message, a side may send abort with its reason.
+//
+// A sender may offer a folder in place of a stream. Once that is accepted, the
+// peer belongs to package folder.
 package transfer
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -27,8 +31,10 @@ import (
 )
 
 const (
-	// version covers the messages and the shape of the ring.
-	version = 1
+	// version covers the messages and the shape of the ring. The offer of a folder
+	// alone has folderVersion, which a receiver that knows none refuses by name.
+	version       = 1
+	folderVersion = 2
 
 	// tag is that of every message, so that they arrive in order.
 	tag sdk.Tag = 0x77656674_66696c65 // "weftfile"
@@ -52,6 +58,7 @@ const (
 	kindEnd
 	kindStored
 	kindAbort
+	kindFolder
 )
 
 // message is any step of the conversation; only its own fields are set.
@@ -66,6 +73,9 @@ type message struct {
 var errProtocol = errors.New("the peer does not follow the protocol of weft send and recv")
 
 func (m message) encode() []byte {
+	if m.kind == kindFolder {
+		return []byte{folderVersion, byte(m.kind)}
+	}
 	b := []byte{version, byte(m.kind)}
 	b = binary.LittleEndian.AppendUint64(b, uint64(m.size))
 	b = binary.LittleEndian.AppendUint32(b, uint32(m.crc))
@@ -74,6 +84,9 @@ func (m message) encode() []byte {
 }
 
 func decode(b []byte) (message, error) {
+	if folder := (message{kind: kindFolder}); bytes.Equal(b, folder.encode()) {
+		return folder, nil
+	}
 	if len(b) > 0 && b[0] != version {
 		return message{}, fmt.Errorf("one side sends files with protocol version %d and the other with %d; upgrade the older weft",
 			min(b[0], version), max(b[0], version))

@@ -23,7 +23,7 @@ func TestALongReasonIsCutToFit(t *testing.T) {
 }
 
 func TestMalformedMessagesAreRefused(t *testing.T) {
-	for _, m := range []message{{}, {kind: kindAbort + 1}, {kind: kindOffer, size: -2}, {kind: kindOffer, mode: fs.ModeSetuid | 0o755}} {
+	for _, m := range []message{{}, {kind: kindFolder + 1}, {kind: kindOffer, size: -2}, {kind: kindOffer, mode: fs.ModeSetuid | 0o755}} {
 		_, err := decode(m.encode())
 		assert.ErrorIs(t, err, errProtocol, "%+v", m)
 	}

@@ -19,9 +19,10 @@ func Send(ctx context.Context, node *sdk.Node, peer *sdk.Peer, header Header, so
 	s := &sender{conversation: converse(ctx, peer), source: source, progress: progress}
 	began := time.Now()
 	err := s.offer(node, header)
-	if err == nil {
-		err = s.pump(s.sendChunks)
+	if err != nil {
+		return Summary{}, s.unaccepted(err)
 	}
+	err = s.pump(s.sendChunks)
 	if err == nil {
 		err = s.say(message{kind: kindEnd, size: s.sent.Size, crc: s.sent.CRC})
 	}
@@ -34,6 +35,14 @@ func Send(ctx context.Context, node *sdk.Node, peer *sdk.Peer, header Header, so
 		err = fmt.Errorf("%w; all was sent, so the receiver may have stored it", err)
 	}
 	return s.sent, err
+}
+
+// unaccepted is finish for an offer. A receiver would have said why it left.
+func (c *conversation) unaccepted(err error) error {
+	if err = c.finish(err); errors.Is(err, sdk.ErrPeerLeft) {
+		return fmt.Errorf(`%w; is "weft recv" there?`, err)
+	}
+	return err
 }
 
 type sender struct {
