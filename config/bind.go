@@ -17,6 +17,11 @@ func (b Bind) AddrPort() (netip.AddrPort, bool) {
 	return address, err == nil && address.IsValid()
 }
 
+func (b Bind) check() error {
+	_, err := b.parse()
+	return err
+}
+
 func (b Bind) parse() (netip.AddrPort, error) {
 	text := strings.TrimSpace(string(b))
 	if text == "" {

@@ -93,7 +93,7 @@ func (c Config) WithDefaults() Config {
 func (c Config) Validate() error {
 	var problems []error
 	for _, s := range settings {
-		if err := s.field(&c).check(); err != nil {
+		if err := s.check(&c); err != nil {
 			problems = append(problems, &Error{Key: s.key, Reason: err.Error()})
 		}
 	}

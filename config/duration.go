@@ -44,6 +44,13 @@ func (d *Duration) UnmarshalYAML(unmarshal func(any) error) error {
 	return d.set(valueOf(decoded))
 }
 
+func (d Duration) check() error {
+	if d != 0 && (d < minDuration || d > maxDuration) {
+		return fmt.Errorf(`%v is out of range; write from %v to %v, with the unit, as in "1.5s"`, d, minDuration, maxDuration)
+	}
+	return nil
+}
+
 func (d *Duration) set(v *value) (err error) {
 	var parsed time.Duration
 	switch v.kind {

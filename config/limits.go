@@ -5,13 +5,12 @@ import "time"
 // Each limit is far above real use. docs/configuration.md states them.
 const (
 	maxFileSize   = 1 << 20
-	maxDepth      = 64 // of tables and lists within each other
 	maxProblems   = 10 // reported for one file
 	maxNameLength = 64 // of a provider or an interface
 	maxListLength = 256
 
-	maxInFlight       = 1 << 20
-	maxCRCPoolThreads = 1024
+	maxInFlight       ceiling = 1 << 20
+	maxCRCPoolThreads ceiling = 1024
 
 	// The floor also catches a bare number that an application's own decoder took for nanoseconds.
 	minDuration = Duration(time.Millisecond)

@@ -55,7 +55,9 @@ func parse(path string, data []byte) (Config, error) {
 	var faults []*fault
 	root, err := parseDocument(path, text)
 	if syntax, ok := errors.AsType[*fault](err); ok {
-		faults = []*fault{explainSyntax(path, text, syntax)}
+		// A complaint about the end of the file belongs to its last line.
+		syntax.offset = max(0, min(syntax.offset, len(bytes.TrimRight(text, " \t\n"))))
+		faults = []*fault{syntax}
 	} else if err != nil {
 		return Config{}, &Error{File: path, Reason: err.Error()}
 	} else {
@@ -78,11 +80,10 @@ func parse(path string, data []byte) (Config, error) {
 // parseDocument goes by the content where it can, since a pipe or a mounted
 // secret has no telling name. No TOML document starts with a brace.
 func parseDocument(path string, text []byte) (*value, error) {
-	start := bytes.TrimSpace(text)
-	if len(start) == 0 {
+	switch start := bytes.TrimSpace(text); {
+	case len(start) == 0:
 		return &value{kind: table}, nil
-	}
-	if start[0] == '{' {
+	case start[0] == '{':
 		return parseJSON(text)
 	}
 	root, err := parseTOML(text)

@@ -87,28 +87,30 @@ func load(t *testing.T, name, content string) (config.Config, error) {
 }
 
 var spellingsOfFull = map[string]string{
-	"TOML":                   fullTOML,
-	"JSON":                   fullJSON,
-	"JSON under weft":        `{"port": 80, "weft": ` + fullJSON + `}`,
-	"weft table":             "title = 'app'\nbind = ':80'\n[weft]\n" + fullTOML + "[log]\nmax_in_flight = 0\n",
-	"dma-libfabric table":    "[[shard]]\nid = 1\n[shard.disk]\nat = 1979-05-27\n[[shard]]\nid = 2\n[dma-libfabric]\n" + fullTOML,
-	"dotted keys":            "weft." + strings.ReplaceAll(strings.TrimSpace(fullTOML), "\n", "\nweft."),
-	"inline table":           "weft = {" + strings.ReplaceAll(strings.TrimSpace(fullTOML), "\n", ", ") + "}",
-	"inline serde duration":  edited(`"2.25s"`, `{ secs = 2, nanos = 250_000_000 }`, `"1m30s"`, `{ secs = 90 }`),
-	"serde duration table":   edited("progress_deadline = \"2.25s\"\n", "") + "[progress_deadline]\nsecs = 2\nnanos = 250000000\n",
-	"dotted serde duration":  edited(`progress_deadline = "2.25s"`, "progress_deadline.secs = 2\nprogress_deadline.nanos = 250000000"),
-	"units in words":         edited(`"2.25s"`, `"2250 MS"`, `"1m30s"`, `"1 min 30 seconds"`, `"40ms"`, `"40000µs"`),
-	"case and space":         edited(`"verbs"`, `" Verbs "`, `"efa-direct"`, `"EFA_Direct"`, `"other:cxi"`, `"Other: CXI"`, `"rdm"`, `"FI_EP_RDM"`, `"[fd`, `" [fd`),
-	"lists as text":          edited(`["verbs", "efa-direct", "other:cxi"]`, `"verbs, efa-direct,other:cxi"`, `["ib0", "rdmap16s27"]`, `["ib0,rdmap16s27"]`),
-	"quoted scalars":         edited(`2000`, `"2000"`, `false`, `"No"`),
-	"other number forms":     edited(`2000`, `0x7d0`, `= 3`, `= 3.0`),
-	"Windows":                "\ufeff" + strings.TrimSpace(edited("\n", "\r\n")) + "\x1a",
-	"JSON with a BOM":        "\ufeff\r\n" + fullJSON,
-	"bare carriage returns":  edited("\n", "\r"),
-	"PowerShell's UTF-16":    inUTF16(binary.LittleEndian, "\ufeff"+edited("\n", "\r\n")),
-	"UTF-16 with no mark":    inUTF16(binary.BigEndian, fullJSON),
-	"Latin-1 in a comment":   "# r\xe9seau\n" + fullTOML,
-	"pasted from a web page": edited(" = ", "\u00a0=\u00a0"),
+	"TOML":                         fullTOML,
+	"JSON":                         fullJSON,
+	"JSON under weft":              `{"port": 80, "weft": ` + fullJSON + `}`,
+	"weft table":                   "title = 'app'\nbind = ':80'\n[weft]\n" + fullTOML + "[log]\nmax_in_flight = 0\n",
+	"dma-libfabric table":          "[[shard]]\nid = 1\n[shard.disk]\nat = 1979-05-27\n[[shard]]\nid = 2\n[dma-libfabric]\n" + fullTOML,
+	"dotted keys":                  "weft." + strings.ReplaceAll(strings.TrimSpace(fullTOML), "\n", "\nweft."),
+	"inline table":                 "weft = {" + strings.ReplaceAll(strings.TrimSpace(fullTOML), "\n", ", ") + "}",
+	"inline serde duration":        edited(`"2.25s"`, `{ secs = 2, nanos = 250_000_000 }`, `"1m30s"`, `{ secs = 90 }`),
+	"serde duration table":         edited("progress_deadline = \"2.25s\"\n", "") + "[progress_deadline]\nsecs = 2\nnanos = 250000000\n",
+	"dotted serde duration":        edited(`progress_deadline = "2.25s"`, "progress_deadline.secs = 2\nprogress_deadline.nanos = 250000000"),
+	"units in words":               edited(`"2.25s"`, `"2250 MS"`, `"1m30s"`, `"1 min 30 seconds"`, `"40ms"`, `"40000µs"`),
+	"case and space":               edited(`"verbs"`, `" Verbs "`, `"efa-direct"`, `"EFA_Direct"`, `"other:cxi"`, `"Other: CXI"`, `"rdm"`, `"FI_EP_RDM"`, `"[fd`, `" [fd`),
+	"lists as text":                edited(`["verbs", "efa-direct", "other:cxi"]`, `"verbs, efa-direct,other:cxi"`, `["ib0", "rdmap16s27"]`, `["ib0,rdmap16s27"]`),
+	"quoted scalars":               edited(`2000`, `"2000"`, `false`, `"No"`),
+	"other number forms":           edited(`2000`, `0x7d0`, `= 3`, `= 3.0`),
+	"Windows":                      "\ufeff" + strings.TrimSpace(edited("\n", "\r\n")) + "\x1a",
+	"JSON with a BOM":              "\ufeff\r\n" + fullJSON,
+	"bare carriage returns":        edited("\n", "\r"),
+	"PowerShell's UTF-16":          inUTF16(binary.LittleEndian, "\ufeff"+edited("\n", "\r\n")),
+	"big-endian UTF-16":            inUTF16(binary.BigEndian, "\ufeff"+fullJSON),
+	"two marks, and Latin-1":       "\ufeff\ufeff# r\xe9seau\n" + fullTOML,
+	"a table that is opened again": "[weft]\n" + edited("bind", "[app]\n[weft]\nbind"),
+	"Latin-1 in a comment":         "# r\xe9seau\n" + fullTOML,
+	"pasted from a web page":       edited(" = ", "\u00a0=\u00a0"),
 }
 
 func TestEverySpellingLoadsAlike(t *testing.T) {
@@ -195,33 +197,24 @@ var refusals = []struct {
 	{"peer_timeout = { secs = 18446744074 }", 1, "peer_timeout", "whole number from 0 to"},
 	{"peer_timeout = { secs = 1, nanos = -1 }", 1, "peer_timeout", "from 0 to 999999999"},
 
-	{"\nendpoint = “rdm”", 2, "endpoint", "curly quotes"},
-	{"endpoint = rdm", 1, "endpoint", "put text in double quotes"},
-	{"providers = [tcp]", 1, "providers", "put text in double quotes"},
-	{"peer_timeout = 5s", 1, "peer_timeout", "put text in double quotes"},
-	{"bind = 10.0.0.5", 1, "bind", "put text in double quotes"},
-	{`providers = "shm", "tcp"`, 1, "providers", "in brackets"},
-	{"endpoint: rdm", 1, "endpoint", "write key = value"},
-	{"quiesce_writes = False", 1, "quiesce_writes", "lower case"},
-	{"max_in_flight = 1,000", 1, "max_in_flight", "plain digits"},
-	{"max_in_flight =\nbind = '::1'", 1, "max_in_flight", "give the key a value"},
-	{"bind = null", 1, "bind", "TOML has no null"},
-	{"bind = '::1' // mine", 1, "bind", "a comment starts with #"},
-	{"\nproviders = ['tcp'\n\n", 2, "providers", "not valid TOML"},
-	{"{\n\"bind\": \"::1\",\n}", 3, "", "remove the comma"},
-	{"{'bind': '::1'}", 1, "", "double quotes only"},
-	{`{"bind": "::1", "endpoint": rdm}`, 1, "endpoint", "put text in double quotes"},
+	{"\nendpoint = “rdm”", 2, "", "not valid TOML"},
+	{"bind = '::1'\r\n\r\npeer_timeout = 5s\r\n\r\nendpoint = 'rdm'", 3, "", "not valid TOML"},
+	{inUTF16(binary.LittleEndian, "\ufeff# one\r\nendpoint: rdm\r\n# three"), 2, "", "not valid TOML"},
+	{"max_in_flight =\nbind = '::1'", 1, "", "not valid TOML"},
+	{"\nproviders = ['tcp'\n\n", 2, "", "not valid TOML"},
+	{"{\n\"bind\": \"::1\",\n}", 3, "", "not valid JSON: invalid character '}'"},
 	{"{}\n{}", 2, "", "after top-level value"},
-	{"{\"bind\":\n", 1, "bind", "unexpected end"},
+	{"{\"bind\":\n", 1, "", "unexpected end"},
 
-	{"x = " + strings.Repeat("[", 65) + strings.Repeat("]", 65), 1, "x", "more than 64 deep"},
-	{strings.Repeat("a.", 400_000) + "a = 1", 1, "", "more than 64 deep"},
-	{`{"x":` + strings.Repeat("[", 65) + strings.Repeat("]", 65) + "}", 1, "x", "more than 64 deep"},
-	{"x = " + strings.Repeat("[", 1_000_000), 1, "x", "nested more than"},
-	{`{"x":` + strings.Repeat("[", 1_000_000), 1, "x", "exceeded max depth"},
+	{strings.Repeat("a.", 400_000) + "a = 1", 1, "a", "unknown table"},
+	{"x = " + strings.Repeat("[", 10_001), 1, "", "nested more than"},
+	{"x = " + strings.Repeat("{a=", 10_001), 1, "", "nested more than"},
+	{`{"x":` + strings.Repeat("[", 10_001), 1, "", "exceeded max depth"},
 	{"bind = '" + strings.Repeat("9", 1_000_000) + "'", 1, "bind", `9"... is not`},
 	{strings.Repeat("#", 1<<20+1), 0, "", "larger than the limit of 1 MiB"},
 	{"\x7fELF\x02\x01\x01\x00\x00", 0, "", "not text"},
+	{inUTF16(binary.LittleEndian, fullTOML), 0, "", "UTF-16 without a byte order mark; save it as UTF-8"},
+	{inUTF16(binary.BigEndian, fullJSON), 0, "", "UTF-16 without a byte order mark; save it as UTF-8"},
 }
 
 func TestRefusalsGiveFileLineKeyAndFix(t *testing.T) {
@@ -249,9 +242,7 @@ func TestProblemsAreReportedTogetherUpToTen(t *testing.T) {
 }
 
 func TestTheFileNameExplainsAWrongFormat(t *testing.T) {
-	_, err := load(t, "weft.yaml", "providers:\n  - tcp\n")
-	require.ErrorContains(t, err, "YAML is not read")
-	_, err = load(t, "weft.json", `["tcp", "shm"]`)
+	_, err := load(t, "weft.json", `["tcp", "shm"]`)
 	require.ErrorContains(t, err, "write one object")
 }
 

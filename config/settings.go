@@ -12,22 +12,43 @@ import (
 // A setting ties a key to its field. Files, variables, validation and printing
 // all work from the one table below.
 type setting struct {
-	key   string
-	field func(*Config) field
-	unset string // what it means if the field is zero even after WithDefaults
+	key    string
+	assign func(*Config, *value) error
+	check  func(*Config) error
+	toml   func(*Config) string
+	unset  string // what it means if the field is zero even after WithDefaults
 }
 
 var settings = []setting{
-	{"providers", func(c *Config) field { return providersField{&c.Providers} }, ""},
-	{"endpoint", func(c *Config) field { return endpointField{&c.Endpoint} }, ""},
-	{"interfaces", func(c *Config) field { return interfacesField{&c.Interfaces} }, ""},
-	{"bind", func(c *Config) field { return bindField{&c.Bind} }, "the provider chooses"},
-	{"max_in_flight", func(c *Config) field { return countField{&c.MaxInFlight, maxInFlight} }, "it follows the provider's transmit depth"},
-	{"crc_pool_threads", func(c *Config) field { return countField{&c.CRCPoolThreads, maxCRCPoolThreads} }, "2 for each device"},
-	{"progress_deadline", func(c *Config) field { return durationField{p: &c.ProgressDeadline} }, ""},
-	{"peer_timeout", func(c *Config) field { return durationField{p: &c.PeerTimeout} }, ""},
-	{"quiesce_writes", func(c *Config) field { return switchField{&c.QuiesceWrites} }, ""},
-	{"liveness_probe", func(c *Config) field { return durationField{p: &c.LivenessProbe, zeroIsOff: true} }, "no probe is made"},
+	define("providers", func(c *Config) *[]Provider { return &c.Providers }, readProviders, checkProviders, ""),
+	define("endpoint", func(c *Config) *Endpoint { return &c.Endpoint }, readEndpoint, Endpoint.check, ""),
+	define("interfaces", func(c *Config) *[]string { return &c.Interfaces }, readInterfaces, checkInterfaces, ""),
+	define("bind", func(c *Config) *Bind { return &c.Bind }, readBind, Bind.check, "the provider chooses"),
+	define("max_in_flight", func(c *Config) *int { return &c.MaxInFlight }, maxInFlight.read, maxInFlight.check, "it follows the provider's transmit depth"),
+	define("crc_pool_threads", func(c *Config) *int { return &c.CRCPoolThreads }, maxCRCPoolThreads.read, maxCRCPoolThreads.check, "2 for each device"),
+	define("progress_deadline", func(c *Config) *Duration { return &c.ProgressDeadline }, readTimeout, Duration.check, ""),
+	define("peer_timeout", func(c *Config) *Duration { return &c.PeerTimeout }, readTimeout, Duration.check, ""),
+	define("quiesce_writes", func(c *Config) **bool { return &c.QuiesceWrites }, readSwitch, func(*bool) error { return nil }, ""),
+	define("liveness_probe", func(c *Config) *Duration { return &c.LivenessProbe }, readTimeoutOrOff, Duration.check, "no probe is made"),
+}
+
+// define makes a setting. read refuses an explicit zero wherever that would
+// silently mean the default, and check accepts the zero value.
+func define[T any](key string, field func(*Config) *T, read func(*value) (T, error), check func(T) error, unset string) setting {
+	return setting{
+		key: key, unset: unset,
+		check: func(c *Config) error { return check(*field(c)) },
+		toml:  func(c *Config) string { return tomlValue(*field(c)) },
+		assign: func(c *Config, v *value) (err error) {
+			if v.kind == null {
+				return nil
+			}
+			if *field(c), err = read(v); err != nil {
+				return err
+			}
+			return check(*field(c))
+		},
+	}
 }
 
 func keys() []string {
@@ -46,24 +67,13 @@ func settingFor(key string) (setting, bool) {
 	return settings[i], true
 }
 
-// assign stores what the user wrote, and checks it.
-func (s setting) assign(c *Config, v *value) error {
-	if v.kind == null {
-		return nil
-	}
-	if err := s.field(c).read(v); err != nil {
-		return err
-	}
-	return s.field(c).check()
-}
-
 // TOML returns the effective configuration, defaults included, as a file that
 // [Load] reads back to the same. A key with no fixed default becomes a comment.
 func (c Config) TOML() string {
 	c = c.WithDefaults()
 	var out strings.Builder
 	for _, s := range settings {
-		if text := s.field(&c).toml(); text != "" {
+		if text := s.toml(&c); text != s.toml(&Config{}) || s.unset == "" {
 			fmt.Fprintf(&out, "%s = %s\n", s.key, text)
 		} else {
 			fmt.Fprintf(&out, "# %s is not set: %s\n", s.key, s.unset)
@@ -72,51 +82,35 @@ func (c Config) TOML() string {
 	return out.String()
 }
 
-// A field points into a Config.
-type field interface {
-	// read refuses an explicit zero wherever that would silently mean the default.
-	read(*value) error
-	// check accepts the zero value.
-	check() error
-	// toml returns "" for a field that is not set.
-	toml() string
-}
-
-type providersField struct{ p *[]Provider }
-
-func (f providersField) read(v *value) error {
-	words, err := v.words(`["efa-direct", "tcp"]`)
-	if err != nil {
-		return err
+// tomlValue may use Go's quoting, because valid names are printable ASCII and hold no space.
+func tomlValue(field any) string {
+	switch field := field.(type) {
+	case int:
+		return strconv.Itoa(field)
+	case *bool:
+		return strconv.FormatBool(field == nil || *field)
+	case []Provider, []string:
+		return strings.ReplaceAll(fmt.Sprintf("%q", field), " ", ", ")
+	default:
+		return strconv.Quote(strings.TrimSpace(fmt.Sprint(field)))
 	}
-	if len(words) == 0 {
-		return errors.New(`the list is empty; name a provider, or remove the key to get ["tcp"]`)
+}
+
+func readProviders(v *value) ([]Provider, error) {
+	providers, err := words[Provider](v, `["efa-direct", "tcp"]`)
+	if err == nil && len(providers) == 0 {
+		err = errors.New(`the list is empty; name a provider, or remove the key to get ["tcp"]`)
 	}
-	*f.p = make([]Provider, len(words))
-	for i, word := range words {
-		(*f.p)[i] = Provider(word)
-	}
-	return nil
+	return providers, err
 }
 
-func (f providersField) check() error {
-	return checkList(*f.p, func(p Provider) (Provider, error) { return ParseProvider(string(p)) })
+func checkProviders(providers []Provider) error { return checkList(providers, ParseProvider) }
+
+func readInterfaces(v *value) ([]string, error) { return words[string](v, `["eth0", "eth1"]`) }
+
+func checkInterfaces(names []string) error {
+	return checkList(names, func(name string) (string, error) { return name, checkInterfaceName(name) })
 }
-
-func (f providersField) toml() string { return tomlList(*f.p) }
-
-type interfacesField struct{ p *[]string }
-
-func (f interfacesField) read(v *value) (err error) {
-	*f.p, err = v.words(`["eth0", "eth1"]`)
-	return err
-}
-
-func (f interfacesField) check() error {
-	return checkList(*f.p, func(name string) (string, error) { return name, checkInterfaceName(name) })
-}
-
-func (f interfacesField) toml() string { return tomlList(*f.p) }
 
 func checkInterfaceName(name string) error {
 	odd := func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII || strings.ContainsRune(`,;"'[]*`, r) }
@@ -126,13 +120,13 @@ func checkInterfaceName(name string) error {
 	return nil
 }
 
-func checkList[S ~string](names []S, parse func(S) (S, error)) error {
+func checkList[S ~string](names []S, parse func(string) (S, error)) error {
 	if len(names) > maxListLength {
 		return fmt.Errorf("the list has %d names, and the limit is %d", len(names), maxListLength)
 	}
 	var seen []S
 	for _, name := range names {
-		parsed, err := parse(name)
+		parsed, err := parse(string(name))
 		if err != nil {
 			return err
 		}
@@ -144,123 +138,65 @@ func checkList[S ~string](names []S, parse func(S) (S, error)) error {
 	return nil
 }
 
-// tomlList may use Go's quoting, because valid names are printable ASCII.
-func tomlList[S ~string](names []S) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = strconv.Quote(string(name))
-	}
-	return "[" + strings.Join(quoted, ", ") + "]"
-}
-
-type endpointField struct{ p *Endpoint }
-
-func (f endpointField) read(v *value) error {
+func readEndpoint(v *value) (e Endpoint, err error) {
 	word, err := v.word(`"rdm"`)
-	if err != nil {
-		return err
+	if err == nil {
+		err = e.UnmarshalText([]byte(word))
 	}
-	return f.p.UnmarshalText([]byte(word))
+	return e, err
 }
 
-func (f endpointField) check() error { return f.p.check() }
-func (f endpointField) toml() string { return strconv.Quote(f.p.String()) }
-
-type bindField struct{ p *Bind }
-
-func (f bindField) read(v *value) error {
+func readBind(v *value) (Bind, error) {
 	word, err := v.word(`"127.0.0.1"`)
-	*f.p = Bind(word)
-	return err
+	return Bind(word), err
 }
 
-func (f bindField) check() error {
-	_, err := f.p.parse()
-	return err
-}
+// A ceiling is the most that a count may be.
+type ceiling int64
 
-func (f bindField) toml() string {
-	if text := strings.TrimSpace(string(*f.p)); text != "" {
-		return strconv.Quote(text)
-	}
-	return ""
-}
-
-type countField struct {
-	p    *int
-	most int64
-}
-
-func (f countField) read(v *value) error {
+func (most ceiling) read(v *value) (int, error) {
 	n, err := v.integer()
+	if err == nil && (n < 1 || n > int64(most)) {
+		err = most.refuse(n)
+	}
+	return int(n), err
+}
+
+func (most ceiling) check(n int) error {
+	if n < 0 || n > int(most) {
+		return most.refuse(int64(n))
+	}
+	return nil
+}
+
+func (most ceiling) refuse(n int64) error {
+	return fmt.Errorf("%d is out of range; write a number from 1 to %d, or leave it unset to get the default", n, most)
+}
+
+func readTimeout(v *value) (d Duration, err error) {
+	if err = d.set(v); err == nil && d == 0 {
+		err = fmt.Errorf("it cannot be 0; write %v or more, or leave it unset to get the default", minDuration)
+	}
+	return d, err
+}
+
+func readTimeoutOrOff(v *value) (d Duration, err error) {
+	if !strings.EqualFold(strings.TrimSpace(v.text), "off") {
+		err = d.set(v)
+	}
+	return d, err
+}
+
+func readSwitch(v *value) (*bool, error) {
+	text, err := v.word("true")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	*f.p = int(n)
-	return f.inRange(n)
-}
-
-func (f countField) check() error {
-	if *f.p == 0 {
-		return nil
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return new(true), nil
+	case "false", "no", "off", "0":
+		return new(false), nil
 	}
-	return f.inRange(int64(*f.p))
+	return nil, fmt.Errorf("found %v; write true or false", v)
 }
-
-func (f countField) inRange(n int64) error {
-	if n < 1 || n > f.most {
-		return fmt.Errorf("%d is out of range; write a number from 1 to %d, or leave it unset to get the default", n, f.most)
-	}
-	return nil
-}
-
-func (f countField) toml() string {
-	if *f.p == 0 {
-		return ""
-	}
-	return strconv.Itoa(*f.p)
-}
-
-type durationField struct {
-	p         *Duration
-	zeroIsOff bool
-}
-
-func (f durationField) read(v *value) error {
-	if f.zeroIsOff && v.kind == scalar && strings.EqualFold(strings.TrimSpace(v.text), "off") {
-		*f.p = 0
-		return nil
-	}
-	if err := f.p.set(v); err != nil {
-		return err
-	}
-	if *f.p == 0 && !f.zeroIsOff {
-		return fmt.Errorf("it cannot be 0; write %v or more, or leave it unset to get the default", minDuration)
-	}
-	return nil
-}
-
-func (f durationField) check() error {
-	if d := *f.p; d != 0 && (d < minDuration || d > maxDuration) {
-		return fmt.Errorf(`%v is out of range; write from %v to %v, with the unit, as in "1.5s"`, d, minDuration, maxDuration)
-	}
-	return nil
-}
-
-func (f durationField) toml() string {
-	if *f.p == 0 {
-		return ""
-	}
-	return strconv.Quote(f.p.String())
-}
-
-type switchField struct{ p **bool }
-
-func (f switchField) read(v *value) error {
-	on, err := v.boolean()
-	*f.p = &on
-	return err
-}
-
-func (f switchField) check() error { return nil }
-func (f switchField) toml() string { return strconv.FormatBool(**f.p) }

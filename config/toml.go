@@ -6,120 +6,84 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// tomlBuilder turns go-toml's syntax tree into values. The library's decoder
-// would not tell where a key stood, which every message needs.
-type tomlBuilder struct {
-	// subtables finds a table that a later header or dotted key adds to.
-	subtables map[subtableKey]*value
-}
+// tomlTables finds the table that a later header or dotted key adds to.
+type tomlTables map[tableKey]*value
 
-type subtableKey struct {
+type tableKey struct {
 	parent *value
 	name   string
 }
 
+// parseTOML works from go-toml's syntax tree. The library's decoder would not
+// tell where a key stood, which every message needs.
 func parseTOML(text []byte) (*value, error) {
-	b := tomlBuilder{subtables: map[subtableKey]*value{}}
-	root := &value{kind: table}
+	tables, root := tomlTables{}, &value{kind: table}
 	current := root
 
 	var parser unstable.Parser
 	parser.Reset(text)
 	for parser.NextExpression() {
-		var err error
-		if node := parser.Expression(); node.Kind == unstable.KeyValue {
-			err = b.keyValue(current, node, 0)
-		} else {
-			current, err = b.header(root, node)
-		}
-		if err != nil {
-			return nil, err
+		switch node := parser.Expression(); node.Kind {
+		case unstable.KeyValue:
+			tables.set(current, node)
+		case unstable.Table:
+			current = tables.open(tables.descend(root, node))
+		case unstable.ArrayTable:
+			parent, last := tables.descend(root, node)
+			current, last.value = &value{kind: table}, &value{kind: list}
+			last.value.items = []*value{current}
+			parent.entries = append(parent.entries, last)
+			tables[tableKey{parent, last.key}] = current
 		}
 	}
 	if syntax, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok {
 		// The highlight is a slice of text, so what it lacks in capacity is its offset.
-		offset := min(cap(text)-cap(syntax.Highlight), len(text))
-		return nil, &fault{offset: max(offset, 0), reason: "not valid TOML: " + syntax.Message}
+		return nil, &fault{offset: cap(text) - cap(syntax.Highlight), reason: "not valid TOML: " + syntax.Message}
 	}
 	return root, parser.Error()
 }
 
-// header returns the table that the keys under a [header] or [[header]] go into.
-func (b tomlBuilder) header(root *value, node *unstable.Node) (*value, error) {
-	parent, last, _, err := b.descend(root, node.Key(), 0)
-	if err != nil {
-		return nil, err
-	}
-	if node.Kind == unstable.Table {
-		return b.subtable(parent, last), nil
-	}
-	element := &value{kind: table}
-	last.value = &value{kind: list, items: []*value{element}}
-	parent.entries = append(parent.entries, last)
-	b.subtables[subtableKey{parent, last.key}] = element
-	return element, nil
-}
-
-func (b tomlBuilder) keyValue(t *value, node *unstable.Node, depth int) error {
-	parent, last, depth, err := b.descend(t, node.Key(), depth)
-	if err != nil {
-		return err
-	}
-	last.value, err = b.convert(node.Value(), last.offset, depth)
-	parent.entries = append(parent.entries, last)
-	return err
-}
-
-// descend follows a dotted key from t. It returns the table that its last part
-// belongs in, an entry for that part, and how deep that is.
-func (b tomlBuilder) descend(t *value, key unstable.Iterator, depth int) (*value, entry, int, error) {
+// descend follows a node's dotted key from t. It returns an entry for the last part, and the table that it belongs in.
+func (tables tomlTables) descend(t *value, node *unstable.Node) (*value, entry) {
 	var part entry
-	for key.Next() {
+	for key := node.Key(); key.Next(); {
 		part = entry{key: string(key.Node().Data), offset: int(key.Node().Raw.Offset)}
-		if depth++; depth > maxDepth {
-			return nil, part, depth, tooDeep(part.offset)
-		}
 		if !key.IsLast() {
-			t = b.subtable(t, part)
+			t = tables.open(t, part)
 		}
 	}
-	return t, part, depth, nil
+	return t, part
 }
 
-func (b tomlBuilder) subtable(parent *value, e entry) *value {
-	key := subtableKey{parent, e.key}
-	if b.subtables[key] == nil {
+func (tables tomlTables) open(parent *value, e entry) *value {
+	key := tableKey{parent, e.key}
+	if tables[key] == nil {
 		e.value = &value{kind: table}
 		parent.entries = append(parent.entries, e)
-		b.subtables[key] = e.value
+		tables[key] = e.value
 	}
-	return b.subtables[key]
+	return tables[key]
 }
 
-func (b tomlBuilder) convert(node *unstable.Node, offset, depth int) (*value, error) {
-	if depth > maxDepth {
-		return nil, tooDeep(offset)
-	}
+func (tables tomlTables) set(t *value, keyValue *unstable.Node) {
+	parent, last := tables.descend(t, keyValue)
+	last.value = tables.convert(keyValue.Value())
+	parent.entries = append(parent.entries, last)
+}
+
+func (tables tomlTables) convert(node *unstable.Node) *value {
+	v := &value{kind: list}
 	switch children := node.Children(); node.Kind {
 	case unstable.Array:
-		v := &value{kind: list}
 		for children.Next() {
-			item, err := b.convert(children.Node(), offset, depth+1)
-			if err != nil {
-				return nil, err
-			}
-			v.items = append(v.items, item)
+			v.items = append(v.items, tables.convert(children.Node()))
 		}
-		return v, nil
 	case unstable.InlineTable:
-		v := &value{kind: table}
-		for children.Next() {
-			if err := b.keyValue(v, children.Node(), depth); err != nil {
-				return nil, err
-			}
+		for v.kind = table; children.Next(); {
+			tables.set(v, children.Node())
 		}
-		return v, nil
 	default:
-		return scalarOf(string(node.Data)), nil
+		return scalarOf(string(node.Data))
 	}
+	return v
 }

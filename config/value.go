@@ -41,10 +41,6 @@ type fault struct {
 
 func (f *fault) Error() string { return f.reason }
 
-func tooDeep(offset int) *fault {
-	return &fault{offset: offset, reason: fmt.Sprintf("tables and lists are nested more than %d deep", maxDepth)}
-}
-
 func scalarOf(text string) *value { return &value{kind: scalar, text: text} }
 
 // valueOf converts what an application's decoder made of a document.
@@ -79,19 +75,19 @@ func (v *value) word(example string) (string, error) {
 }
 
 // words reads a list of names. A lone name, or names between commas, will do for one.
-func (v *value) words(example string) ([]string, error) {
+func words[S ~string](v *value, example string) ([]S, error) {
 	items := v.items
 	if v.kind != list {
 		items = []*value{v}
 	}
-	var words []string
+	var words []S
 	for _, item := range items {
 		if item.kind != scalar {
 			return nil, fmt.Errorf("found %v; write a list of names such as %s", item, example)
 		}
 		for word := range strings.SplitSeq(item.text, ",") {
 			if word = strings.TrimSpace(word); word != "" {
-				words = append(words, word)
+				words = append(words, S(word))
 			}
 		}
 	}
@@ -114,18 +110,4 @@ func (v *value) integer() (int64, error) {
 		return 0, fmt.Errorf("%v is not a whole number in range; write plain digits, such as 128", v)
 	}
 	return n, nil
-}
-
-func (v *value) boolean() (bool, error) {
-	text, err := v.word("true")
-	if err != nil {
-		return false, err
-	}
-	switch strings.ToLower(text) {
-	case "true", "yes", "on", "1":
-		return true, nil
-	case "false", "no", "off", "0":
-		return false, nil
-	}
-	return false, fmt.Errorf("found %v; write true or false", v)
 }

@@ -27,7 +27,7 @@ func linked(t *testing.T, imports ...string) []string {
 // The list names all that is allowed, so no CLI, gRPC, etcd or telemetry library
 // can slip in under a name that nobody thought of.
 func TestTheCoreLinksLittle(t *testing.T) {
-	allowed := []string{weft, "github.com/agnivade/levenshtein", "github.com/pelletier/go-toml/v2", "golang.org/x/sys"}
+	allowed := []string{weft, "github.com/agnivade/levenshtein", "github.com/pelletier/go-toml/v2", "golang.org/x/sys", "golang.org/x/text"}
 	assert.ElementsMatch(t, allowed, linked(t, weft+"/sdk", weft+"/config"))
 	assert.ElementsMatch(t, allowed, linked(t, weft+"/sdk/fabnet", weft+"/sdk/sdktest"))
 	assert.Contains(t, linked(t, weft+"/sdk/cluster"), "google.golang.org/grpc", "an indirect import must show")
