@@ -49,3 +49,19 @@ func FuzzVariable(f *testing.F) {
 		requireSound(t, c, err)
 	})
 }
+
+// An application's own decoder hands a duration over without Load's checks.
+func FuzzDuration(f *testing.F) {
+	for _, seed := range []string{"1 min 2.5s", `"250 MS"`, `{"secs": 2, "nanos": 5}`, `{"secs": 9223372036}`, "null", "30"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var d, again config.Duration
+		if d.UnmarshalText(data) != nil && d.UnmarshalJSON(data) != nil {
+			require.Zero(t, d)
+			return
+		}
+		require.NoError(t, again.UnmarshalText([]byte(d.String())))
+		require.Equal(t, d, again)
+	})
+}

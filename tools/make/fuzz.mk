@@ -9,7 +9,7 @@ FUZZ ?= .
 
 .PHONY: fuzz
 
-fuzz: ## Fuzz every parser, for FUZZTIME each
+fuzz: ## Run every fuzz target of every module, for FUZZTIME each
 	@dirs=$$($(GO) list -f '{{.Dir}}' $(PKGS)); \
 	for dir in $$dirs; do \
 		for target in $$(grep -hsoP '^func \KFuzz\w+' "$$dir"/*_test.go | grep -E '$(FUZZ)'); do \

@@ -4,6 +4,7 @@
 set -euo pipefail
 
 readonly golangci_version=2.12.2
+readonly govulncheck_version=1.11.0
 readonly cache=${WEFT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weft}
 
 usage() {
@@ -13,6 +14,7 @@ usage: tools/setup/deps.sh NAME... [apt PACKAGE...]
   libfabric        the system's libfabric runtime, or the file that WEFT_LIBFABRIC names
   libfabric-2.6    libfabric 2.6 from conda-forge; prints a value for WEFT_LIBFABRIC
   golangci-lint    golangci-lint $golangci_version
+  govulncheck      govulncheck $govulncheck_version
   micromamba       the conda-forge client
   apt PACKAGE...   Debian packages; takes the rest of the line and prints nothing
 
@@ -127,6 +129,12 @@ need_golangci_lint() {
 	fi
 }
 
+need_govulncheck() {
+	local prefix=$cache/govulncheck-$govulncheck_version
+	install_once "$prefix" bin/govulncheck env GOBIN="$prefix/bin" \
+		go install "golang.org/x/vuln/cmd/govulncheck@v$govulncheck_version"
+}
+
 (($#)) || { usage >&2; exit 2; }
 while (($#)); do
 	name=$1
@@ -135,6 +143,7 @@ while (($#)); do
 	libfabric) need_libfabric ;;
 	libfabric-2.6) need_libfabric_2_6 ;;
 	golangci-lint) need_golangci_lint ;;
+	govulncheck) need_govulncheck ;;
 	micromamba) need_micromamba ;;
 	apt)
 		install_apt "$@"
