@@ -167,8 +167,15 @@ func TestDocCommentsGiveTheCNameTheManualAndTheRelease(t *testing.T) {
 		}
 	}
 	comments := docs(c, table.Libfabric)
-	assert.Equal(t, "MrReg calls fi_mr_reg; see fi_mr(3).", comments["MrReg"])
-	assert.Equal(t, "AvSetUserId calls fi_av_set_user_id; see fi_av(3). Added in libfabric 1.20.", comments["AvSetUserId"])
+	assert.Equal(t, "MrKey calls fi_mr_key; see fi_mr(3). uint64_t fi_mr_key(struct fid_mr *mr) Parameters: - mr: the memory region.", comments["MrKey"])
+	assert.Contains(t, comments["AvSetUserId"], "AvSetUserId calls fi_av_set_user_id; see fi_av(3). Added in libfabric 1.20. int ")
+	for _, d := range c.manifest(table.Libfabric).Decls {
+		for _, param := range d.Params {
+			if d.Go != "" {
+				assert.Contains(t, comments[d.Go], " - "+param.Go+": ", "describe it in gen/internal/table/parameters.go")
+			}
+		}
+	}
 	assert.Equal(t, "Added in libfabric 2.0.", comments["FI_EXACT_DIRECTED_RECV"])
 	assert.Equal(t, "Up to libfabric 1.20, its value was 0x1000000000000.", comments["FI_VARIABLE_MSG"])
 	assert.Equal(t, "Deprecated: libfabric 2.0 dropped it.", comments["FI_BUFFERED_RECV"])
@@ -248,5 +255,29 @@ func TestTheTableHasTheLibrariesOwnSymbolVersions(t *testing.T) {
 				assert.True(t, all[function+"@"+v.Version], "%s@%s", function, v.Version)
 			}
 		}
+	}
+}
+
+func TestTheCompilerAgreesWithEveryDocumentedPrototype(t *testing.T) {
+	c := newCheckout(t)
+	folders := pinnedFolders(t)
+	for _, lib := range table.Libraries {
+		source := "#include <stddef.h>\n" + lib.Prelude
+		for _, header := range parse.Roots(lib, parse.Find(lib, folders)) {
+			source += "#include <" + header + ">\n"
+		}
+		comments := docs(c, lib)
+		for _, d := range c.manifest(lib).Decls {
+			if d.Kind != model.Func || d.Go == "" {
+				continue
+			}
+			require.Contains(t, d.Prototype, d.CName()+"(")
+			assert.Contains(t, comments[d.Go], d.Prototype)
+			if d.Name == d.CName() { // a macro has no declaration to conflict with
+				source += d.Prototype + ";\n"
+			}
+		}
+		c.write("prototypes.c", source)
+		c.run("CPATH="+strings.Join(folders, ":"), "gcc", "-fsyntax-only", "prototypes.c")
 	}
 }

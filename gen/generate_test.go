@@ -70,7 +70,8 @@ warning: the table of symbol versions does not know fi_loom_open: binding the li
 	comments := docs(c, table.Libfabric)
 	assert.Equal(t, "Deprecated: libfabric 2.40 dropped it.", comments["FI_FENCE"])
 	assert.Contains(t, comments["CqSignal"], "Deprecated: libfabric 2.40 dropped it.")
-	assert.Equal(t, "Weave calls fi_weave; see fabric(7). Added in libfabric 2.40.", comments["Weave"])
+	assert.Equal(t, "Weave calls fi_weave; see fabric(7). Added in libfabric 2.40. "+
+		"int fi_weave(struct fid_loom *loom, int16_t rows, const char *pattern)", comments["Weave"])
 	assert.Contains(t, c.read("sys/zbodies.go"), "// libfabric 2.40 lacks OpsCq.Signal Func.")
 
 	assert.Equal(t, "12 2097152 0\n", c.goRun(`package main

@@ -9,6 +9,13 @@ import (
 )
 
 // Accept calls fi_accept; see fi_cm(3).
+//
+//	int fi_accept(struct fid_ep *ep, const void *param, size_t paramlen)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - param: data for the other side's event, or nil.
+//   - paramlen: the size of param in bytes; FI_OPT_CM_DATA_SIZE is the most.
 func Accept(ep *FidEp, param unsafe.Pointer, paramlen uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -18,6 +25,13 @@ func Accept(ep *FidEp, param unsafe.Pointer, paramlen uint64) error {
 }
 
 // Alias calls fi_alias; see fi_endpoint(3).
+//
+//	int fi_alias(struct fid *fid, struct fid **alias_fid, uint64_t flags)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - aliasFid: receives the alias.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func Alias(fid *Fid, aliasFid **Fid, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -27,6 +41,24 @@ func Alias(fid *Fid, aliasFid **Fid, flags uint64) error {
 }
 
 // Allgather calls fi_allgather; see fi_collective(3).
+//
+//	ssize_t fi_allgather(struct fid_ep *ep, const void *buf, size_t count, void *desc, void *result,
+//		void *result_desc, fi_addr_t coll_addr, enum fi_datatype datatype, uint64_t flags,
+//		void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - result: receives the result.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - collAddr: the group's collective address.
+//   - datatype: the type of the elements.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Allgather(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsafe.Pointer, resultDesc Desc, collAddr Addr, datatype Datatype, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -36,6 +68,8 @@ func Allgather(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result un
 }
 
 // Allocinfo calls fi_allocinfo; see fi_getinfo(3).
+//
+//	struct fi_info *fi_allocinfo(void)
 func Allocinfo() (*Info, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -48,6 +82,25 @@ func Allocinfo() (*Info, error) {
 }
 
 // Allreduce calls fi_allreduce; see fi_collective(3).
+//
+//	ssize_t fi_allreduce(struct fid_ep *ep, const void *buf, size_t count, void *desc, void *result,
+//		void *result_desc, fi_addr_t coll_addr, enum fi_datatype datatype, enum fi_op op,
+//		uint64_t flags, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - result: receives the result.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - collAddr: the group's collective address.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Allreduce(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsafe.Pointer, resultDesc Desc, collAddr Addr, datatype Datatype, op Op, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -57,6 +110,24 @@ func Allreduce(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result un
 }
 
 // Alltoall calls fi_alltoall; see fi_collective(3).
+//
+//	ssize_t fi_alltoall(struct fid_ep *ep, const void *buf, size_t count, void *desc, void *result,
+//		void *result_desc, fi_addr_t coll_addr, enum fi_datatype datatype, uint64_t flags,
+//		void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - result: receives the result.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - collAddr: the group's collective address.
+//   - datatype: the type of the elements.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Alltoall(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsafe.Pointer, resultDesc Desc, collAddr Addr, datatype Datatype, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -66,6 +137,25 @@ func Alltoall(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result uns
 }
 
 // Atomic calls fi_atomic; see fi_atomic(3).
+//
+//	ssize_t fi_atomic(struct fid_ep *ep, const void *buf, size_t count, void *desc,
+//		fi_addr_t dest_addr, uint64_t addr, uint64_t key, enum fi_datatype datatype, enum fi_op op,
+//		void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Atomic(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, destAddr Addr, addr uint64, key uint64, datatype Datatype, op Op, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -75,6 +165,14 @@ func Atomic(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, destAddr Add
 }
 
 // Atomicmsg calls fi_atomicmsg; see fi_atomic(3).
+//
+//	ssize_t fi_atomicmsg(struct fid_ep *ep, const struct fi_msg_atomic *msg, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - msg: the operation's buffers, peer and context; the provider uses the buffers until it
+//     completes.
+//   - flags: how to do this one operation, in place of the endpoint's OpFlags.
 func Atomicmsg(ep *FidEp, msg *MsgAtomic, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -84,6 +182,24 @@ func Atomicmsg(ep *FidEp, msg *MsgAtomic, flags uint64) error {
 }
 
 // Atomicv calls fi_atomicv; see fi_atomic(3).
+//
+//	ssize_t fi_atomicv(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
+//		fi_addr_t dest_addr, uint64_t addr, uint64_t key, enum fi_datatype datatype, enum fi_op op,
+//		void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - iov: the local buffers; the provider uses them until the operation completes.
+//   - desc: a descriptor for each entry of iov, from MrDesc.
+//   - count: the number of entries in iov.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Atomicv(ep *FidEp, iov *Ioc, desc *Desc, count uint64, destAddr Addr, addr uint64, key uint64, datatype Datatype, op Op, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -93,6 +209,14 @@ func Atomicv(ep *FidEp, iov *Ioc, desc *Desc, count uint64, destAddr Addr, addr 
 }
 
 // Atomicvalid calls fi_atomicvalid; see fi_atomic(3).
+//
+//	int fi_atomicvalid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op, size_t *count)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - count: receives the most elements that one operation takes.
 func Atomicvalid(ep *FidEp, datatype Datatype, op Op, count *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -102,6 +226,13 @@ func Atomicvalid(ep *FidEp, datatype Datatype, op Op, count *uint64) error {
 }
 
 // AvBind calls fi_av_bind; see fi_av(3).
+//
+//	int fi_av_bind(struct fid_av *av, struct fid *fid, uint64_t flags)
+//
+// Parameters:
+//   - av: the address vector.
+//   - fid: the object, as in &ep.Fid.
+//   - flags: what the bound object is for; the manual page has the bits for each kind.
 //
 // Deprecated: libfabric deprecates it.
 func AvBind(av *FidAv, fid *Fid, flags uint64) error {
@@ -113,6 +244,18 @@ func AvBind(av *FidAv, fid *Fid, flags uint64) error {
 }
 
 // AvInsert calls fi_av_insert; see fi_av(3).
+//
+//	int fi_av_insert(struct fid_av *av, const void *addr, size_t count, fi_addr_t *fi_addr,
+//		uint64_t flags, void *context)
+//
+// Parameters:
+//   - av: the address vector.
+//   - addr: count addresses, in the domain's address format.
+//   - count: the number of addresses.
+//   - fiAddr: receives the new entry for each that is inserted.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: under FI_SYNC_ERR, an array that receives each address's status; else the caller's
+//     own value.
 func AvInsert(av *FidAv, addr unsafe.Pointer, count uint64, fiAddr *Addr, flags uint64, context unsafe.Pointer) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -122,6 +265,16 @@ func AvInsert(av *FidAv, addr unsafe.Pointer, count uint64, fiAddr *Addr, flags 
 }
 
 // AvInsertAuthKey calls fi_av_insert_auth_key; see fi_av(3). Added in libfabric 1.20.
+//
+//	int fi_av_insert_auth_key(struct fid_av *av, const void *auth_key, size_t auth_key_size,
+//		fi_addr_t *fi_addr, uint64_t flags)
+//
+// Parameters:
+//   - av: the address vector.
+//   - authKey: the authorization key.
+//   - authKeySize: the size of authKey in bytes.
+//   - fiAddr: receives the new entry for each that is inserted.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func AvInsertAuthKey(av *FidAv, authKey unsafe.Pointer, authKeySize uint64, fiAddr *Addr, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -131,6 +284,18 @@ func AvInsertAuthKey(av *FidAv, authKey unsafe.Pointer, authKeySize uint64, fiAd
 }
 
 // AvInsertsvc calls fi_av_insertsvc; see fi_av(3). An empty node is NULL. An empty service is NULL.
+//
+//	int fi_av_insertsvc(struct fid_av *av, const char *node, const char *service, fi_addr_t *fi_addr,
+//		uint64_t flags, void *context)
+//
+// Parameters:
+//   - av: the address vector.
+//   - node: a host's name or address.
+//   - service: a port's name or number.
+//   - fiAddr: receives the new entry for each that is inserted.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: under FI_SYNC_ERR, an array that receives each address's status; else the caller's
+//     own value.
 func AvInsertsvc(av *FidAv, node string, service string, fiAddr *Addr, flags uint64, context unsafe.Pointer) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -143,6 +308,20 @@ func AvInsertsvc(av *FidAv, node string, service string, fiAddr *Addr, flags uin
 }
 
 // AvInsertsym calls fi_av_insertsym; see fi_av(3). An empty node is NULL. An empty service is NULL.
+//
+//	int fi_av_insertsym(struct fid_av *av, const char *node, size_t nodecnt, const char *service,
+//		size_t svccnt, fi_addr_t *fi_addr, uint64_t flags, void *context)
+//
+// Parameters:
+//   - av: the address vector.
+//   - node: the first of the hosts.
+//   - nodecnt: the number of consecutive hosts.
+//   - service: the first of the ports.
+//   - svccnt: the number of consecutive ports on each host.
+//   - fiAddr: receives the new entry for each that is inserted.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: under FI_SYNC_ERR, an array that receives each address's status; else the caller's
+//     own value.
 func AvInsertsym(av *FidAv, node string, nodecnt uint64, service string, svccnt uint64, fiAddr *Addr, flags uint64, context unsafe.Pointer) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -155,6 +334,14 @@ func AvInsertsym(av *FidAv, node string, nodecnt uint64, service string, svccnt 
 }
 
 // AvLookup calls fi_av_lookup; see fi_av(3).
+//
+//	int fi_av_lookup(struct fid_av *av, fi_addr_t fi_addr, void *addr, size_t *addrlen)
+//
+// Parameters:
+//   - av: the address vector.
+//   - fiAddr: an entry of the address vector.
+//   - addr: receives the address.
+//   - addrlen: the room in addr; receives the address's whole size.
 func AvLookup(av *FidAv, fiAddr Addr, addr unsafe.Pointer, addrlen *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -164,6 +351,15 @@ func AvLookup(av *FidAv, fiAddr Addr, addr unsafe.Pointer, addrlen *uint64) erro
 }
 
 // AvLookupAuthKey calls fi_av_lookup_auth_key; see fi_av(3). Added in libfabric 1.20.
+//
+//	int fi_av_lookup_auth_key(struct fid_av *av, fi_addr_t addr, void *auth_key,
+//		size_t *auth_key_size)
+//
+// Parameters:
+//   - av: the address vector.
+//   - addr: an entry of the address vector.
+//   - authKey: receives the key.
+//   - authKeySize: the room in authKey; receives the key's size.
 func AvLookupAuthKey(av *FidAv, addr Addr, authKey unsafe.Pointer, authKeySize *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -173,6 +369,15 @@ func AvLookupAuthKey(av *FidAv, addr Addr, authKey unsafe.Pointer, authKeySize *
 }
 
 // AvOpen calls fi_av_open; see fi_av(3).
+//
+//	int fi_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
+//		void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - attr: the attributes of the new object.
+//   - av: receives the new address vector.
+//   - context: the caller's own value, which the new object keeps.
 func AvOpen(domain *FidDomain, attr *AvAttr, av **FidAv, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -182,6 +387,14 @@ func AvOpen(domain *FidDomain, attr *AvAttr, av **FidAv, context unsafe.Pointer)
 }
 
 // AvRemove calls fi_av_remove; see fi_av(3).
+//
+//	int fi_av_remove(struct fid_av *av, fi_addr_t *fi_addr, size_t count, uint64_t flags)
+//
+// Parameters:
+//   - av: the address vector.
+//   - fiAddr: count entries to remove.
+//   - count: the number of addresses.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func AvRemove(av *FidAv, fiAddr *Addr, count uint64, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -191,6 +404,15 @@ func AvRemove(av *FidAv, fiAddr *Addr, count uint64, flags uint64) error {
 }
 
 // AvSet calls fi_av_set; see fi_av_set(3).
+//
+//	int fi_av_set(struct fid_av *av, struct fi_av_set_attr *attr, struct fid_av_set **set,
+//		void *context)
+//
+// Parameters:
+//   - av: the address vector.
+//   - attr: the attributes of the new object.
+//   - set: receives the new set of addresses.
+//   - context: the caller's own value, which the new object keeps.
 func AvSet(av *FidAv, attr *AvSetAttr, set **FidAvSet, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -200,6 +422,12 @@ func AvSet(av *FidAv, attr *AvSetAttr, set **FidAvSet, context unsafe.Pointer) e
 }
 
 // AvSetAddr calls fi_av_set_addr; see fi_av_set(3).
+//
+//	int fi_av_set_addr(struct fid_av_set *set, fi_addr_t *coll_addr)
+//
+// Parameters:
+//   - set: the set of addresses.
+//   - collAddr: receives the set's collective address.
 func AvSetAddr(set *FidAvSet, collAddr *Addr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -209,6 +437,12 @@ func AvSetAddr(set *FidAvSet, collAddr *Addr) error {
 }
 
 // AvSetDiff calls fi_av_set_diff; see fi_av_set(3).
+//
+//	int fi_av_set_diff(struct fid_av_set *dst, const struct fid_av_set *src)
+//
+// Parameters:
+//   - dst: the first set, which receives the result.
+//   - src: the second set.
 func AvSetDiff(dst *FidAvSet, src *FidAvSet) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -218,6 +452,12 @@ func AvSetDiff(dst *FidAvSet, src *FidAvSet) error {
 }
 
 // AvSetInsert calls fi_av_set_insert; see fi_av_set(3).
+//
+//	int fi_av_set_insert(struct fid_av_set *set, fi_addr_t addr)
+//
+// Parameters:
+//   - set: the set of addresses.
+//   - addr: an entry of the address vector.
 func AvSetInsert(set *FidAvSet, addr Addr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -227,6 +467,12 @@ func AvSetInsert(set *FidAvSet, addr Addr) error {
 }
 
 // AvSetIntersect calls fi_av_set_intersect; see fi_av_set(3).
+//
+//	int fi_av_set_intersect(struct fid_av_set *dst, const struct fid_av_set *src)
+//
+// Parameters:
+//   - dst: the first set, which receives the result.
+//   - src: the second set.
 func AvSetIntersect(dst *FidAvSet, src *FidAvSet) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -236,6 +482,12 @@ func AvSetIntersect(dst *FidAvSet, src *FidAvSet) error {
 }
 
 // AvSetRemove calls fi_av_set_remove; see fi_av_set(3).
+//
+//	int fi_av_set_remove(struct fid_av_set *set, fi_addr_t addr)
+//
+// Parameters:
+//   - set: the set of addresses.
+//   - addr: an entry of the address vector.
 func AvSetRemove(set *FidAvSet, addr Addr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -245,6 +497,12 @@ func AvSetRemove(set *FidAvSet, addr Addr) error {
 }
 
 // AvSetUnion calls fi_av_set_union; see fi_av_set(3).
+//
+//	int fi_av_set_union(struct fid_av_set *dst, const struct fid_av_set *src)
+//
+// Parameters:
+//   - dst: the first set, which receives the result.
+//   - src: the second set.
 func AvSetUnion(dst *FidAvSet, src *FidAvSet) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -254,6 +512,14 @@ func AvSetUnion(dst *FidAvSet, src *FidAvSet) error {
 }
 
 // AvSetUserId calls fi_av_set_user_id; see fi_av(3). Added in libfabric 1.20.
+//
+//	int fi_av_set_user_id(struct fid_av *av, fi_addr_t fi_addr, fi_addr_t user_id, uint64_t flags)
+//
+// Parameters:
+//   - av: the address vector.
+//   - fiAddr: an entry of the address vector.
+//   - userId: what completions are to give as that entry's source.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func AvSetUserId(av *FidAv, fiAddr Addr, userId Addr, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -263,6 +529,14 @@ func AvSetUserId(av *FidAv, fiAddr Addr, userId Addr, flags uint64) error {
 }
 
 // AvStraddr calls fi_av_straddr; see fi_av(3).
+//
+//	const char *fi_av_straddr(struct fid_av *av, const void *addr, char *buf, size_t *len)
+//
+// Parameters:
+//   - av: the address vector.
+//   - addr: an address, in the domain's address format.
+//   - buf: receives the text.
+//   - len: the room in buf; receives the text's whole size.
 func AvStraddr(av *FidAv, addr unsafe.Pointer, buf *byte, len *uint64) string {
 	var c call.Frame
 	r := call.GoString(fi_av_straddr(&c, av, addr, buf, len))
@@ -271,6 +545,14 @@ func AvStraddr(av *FidAv, addr unsafe.Pointer, buf *byte, len *uint64) string {
 }
 
 // Barrier calls fi_barrier; see fi_collective(3).
+//
+//	ssize_t fi_barrier(struct fid_ep *ep, fi_addr_t coll_addr, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - collAddr: the group's collective address.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Barrier(ep *FidEp, collAddr Addr, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -280,6 +562,15 @@ func Barrier(ep *FidEp, collAddr Addr, context unsafe.Pointer) error {
 }
 
 // Barrier2 calls fi_barrier2; see fi_collective(3).
+//
+//	ssize_t fi_barrier2(struct fid_ep *ep, fi_addr_t coll_addr, uint64_t flags, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - collAddr: the group's collective address.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Barrier2(ep *FidEp, collAddr Addr, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -289,6 +580,23 @@ func Barrier2(ep *FidEp, collAddr Addr, flags uint64, context unsafe.Pointer) er
 }
 
 // Broadcast calls fi_broadcast; see fi_collective(3).
+//
+//	ssize_t fi_broadcast(struct fid_ep *ep, void *buf, size_t count, void *desc, fi_addr_t coll_addr,
+//		fi_addr_t root_addr, enum fi_datatype datatype, uint64_t flags, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the root's data, which the others receive here; the provider uses it until the operation
+//     completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - collAddr: the group's collective address.
+//   - rootAddr: the member that is the root.
+//   - datatype: the type of the elements.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Broadcast(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, collAddr Addr, rootAddr Addr, datatype Datatype, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -298,6 +606,12 @@ func Broadcast(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, collAddr 
 }
 
 // Cancel calls fi_cancel; see fi_endpoint(3).
+//
+//	ssize_t fi_cancel(fid_t fid, void *context)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - context: the context of the operation to cancel.
 func Cancel(fid *Fid, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -307,6 +621,11 @@ func Cancel(fid *Fid, context unsafe.Pointer) error {
 }
 
 // Close calls fi_close; see fi_domain(3).
+//
+//	int fi_close(struct fid *fid)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
 func Close(fid *Fid) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -316,6 +635,12 @@ func Close(fid *Fid) error {
 }
 
 // CntrAdd calls fi_cntr_add; see fi_cntr(3).
+//
+//	int fi_cntr_add(struct fid_cntr *cntr, uint64_t value)
+//
+// Parameters:
+//   - cntr: the counter.
+//   - value: the amount to add.
 func CntrAdd(cntr *FidCntr, value uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -325,6 +650,12 @@ func CntrAdd(cntr *FidCntr, value uint64) error {
 }
 
 // CntrAdderr calls fi_cntr_adderr; see fi_cntr(3).
+//
+//	int fi_cntr_adderr(struct fid_cntr *cntr, uint64_t value)
+//
+// Parameters:
+//   - cntr: the counter.
+//   - value: the amount to add.
 func CntrAdderr(cntr *FidCntr, value uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -334,6 +665,15 @@ func CntrAdderr(cntr *FidCntr, value uint64) error {
 }
 
 // CntrOpen calls fi_cntr_open; see fi_cntr(3).
+//
+//	int fi_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,
+//		void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - attr: the attributes of the new object.
+//   - cntr: receives the new counter.
+//   - context: the caller's own value, which the new object keeps.
 func CntrOpen(domain *FidDomain, attr *CntrAttr, cntr **FidCntr, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -343,6 +683,11 @@ func CntrOpen(domain *FidDomain, attr *CntrAttr, cntr **FidCntr, context unsafe.
 }
 
 // CntrRead calls fi_cntr_read; see fi_cntr(3).
+//
+//	uint64_t fi_cntr_read(struct fid_cntr *cntr)
+//
+// Parameters:
+//   - cntr: the counter.
 func CntrRead(cntr *FidCntr) uint64 {
 	var c call.Frame
 	r := fi_cntr_read(&c, cntr)
@@ -351,6 +696,11 @@ func CntrRead(cntr *FidCntr) uint64 {
 }
 
 // CntrReaderr calls fi_cntr_readerr; see fi_cntr(3).
+//
+//	uint64_t fi_cntr_readerr(struct fid_cntr *cntr)
+//
+// Parameters:
+//   - cntr: the counter.
 func CntrReaderr(cntr *FidCntr) uint64 {
 	var c call.Frame
 	r := fi_cntr_readerr(&c, cntr)
@@ -359,6 +709,12 @@ func CntrReaderr(cntr *FidCntr) uint64 {
 }
 
 // CntrSet calls fi_cntr_set; see fi_cntr(3).
+//
+//	int fi_cntr_set(struct fid_cntr *cntr, uint64_t value)
+//
+// Parameters:
+//   - cntr: the counter.
+//   - value: the new count.
 func CntrSet(cntr *FidCntr, value uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -368,6 +724,12 @@ func CntrSet(cntr *FidCntr, value uint64) error {
 }
 
 // CntrSeterr calls fi_cntr_seterr; see fi_cntr(3).
+//
+//	int fi_cntr_seterr(struct fid_cntr *cntr, uint64_t value)
+//
+// Parameters:
+//   - cntr: the counter.
+//   - value: the new count.
 func CntrSeterr(cntr *FidCntr, value uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -377,6 +739,13 @@ func CntrSeterr(cntr *FidCntr, value uint64) error {
 }
 
 // CntrWait calls fi_cntr_wait; see fi_cntr(3).
+//
+//	int fi_cntr_wait(struct fid_cntr *cntr, uint64_t threshold, int timeout)
+//
+// Parameters:
+//   - cntr: the counter.
+//   - threshold: the count to wait for.
+//   - timeout: the longest wait in milliseconds, or a negative number for no limit.
 func CntrWait(cntr *FidCntr, threshold uint64, timeout int32) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -386,6 +755,29 @@ func CntrWait(cntr *FidCntr, threshold uint64, timeout int32) error {
 }
 
 // CompareAtomic calls fi_compare_atomic; see fi_atomic(3).
+//
+//	ssize_t fi_compare_atomic(struct fid_ep *ep, const void *buf, size_t count, void *desc,
+//		const void *compare, void *compare_desc, void *result, void *result_desc, fi_addr_t dest_addr,
+//		uint64_t addr, uint64_t key, enum fi_datatype datatype, enum fi_op op, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - compare: the values to compare the target's with.
+//   - compareDesc: the descriptor of each buffer of values to compare.
+//   - result: receives the target's values from before the operation.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func CompareAtomic(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, compare unsafe.Pointer, compareDesc Desc, result unsafe.Pointer, resultDesc Desc, destAddr Addr, addr uint64, key uint64, datatype Datatype, op Op, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -395,6 +787,22 @@ func CompareAtomic(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, compa
 }
 
 // CompareAtomicmsg calls fi_compare_atomicmsg; see fi_atomic(3).
+//
+//	ssize_t fi_compare_atomicmsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+//		const struct fi_ioc *comparev, void **compare_desc, size_t compare_count,
+//		struct fi_ioc *resultv, void **result_desc, size_t result_count, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - msg: the operation's buffers, peer and context; the provider uses the buffers until it
+//     completes.
+//   - comparev: the buffers of values to compare the target's with.
+//   - compareDesc: the descriptor of each buffer of values to compare.
+//   - compareCount: the number of entries in comparev.
+//   - resultv: the buffers that receive the target's values from before the operation.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - resultCount: the number of entries in resultv.
+//   - flags: how to do this one operation, in place of the endpoint's OpFlags.
 func CompareAtomicmsg(ep *FidEp, msg *MsgAtomic, comparev *Ioc, compareDesc *Desc, compareCount uint64, resultv *Ioc, resultDesc *Desc, resultCount uint64, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -404,6 +812,31 @@ func CompareAtomicmsg(ep *FidEp, msg *MsgAtomic, comparev *Ioc, compareDesc *Des
 }
 
 // CompareAtomicv calls fi_compare_atomicv; see fi_atomic(3).
+//
+//	ssize_t fi_compare_atomicv(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
+//		size_t count, const struct fi_ioc *comparev, void **compare_desc, size_t compare_count,
+//		struct fi_ioc *resultv, void **result_desc, size_t result_count, fi_addr_t dest_addr,
+//		uint64_t addr, uint64_t key, enum fi_datatype datatype, enum fi_op op, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - iov: the local buffers; the provider uses them until the operation completes.
+//   - desc: a descriptor for each entry of iov, from MrDesc.
+//   - count: the number of entries in iov.
+//   - comparev: the buffers of values to compare the target's with.
+//   - compareDesc: the descriptor of each buffer of values to compare.
+//   - compareCount: the number of entries in comparev.
+//   - resultv: the buffers that receive the target's values from before the operation.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - resultCount: the number of entries in resultv.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func CompareAtomicv(ep *FidEp, iov *Ioc, desc *Desc, count uint64, comparev *Ioc, compareDesc *Desc, compareCount uint64, resultv *Ioc, resultDesc *Desc, resultCount uint64, destAddr Addr, addr uint64, key uint64, datatype Datatype, op Op, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -413,6 +846,15 @@ func CompareAtomicv(ep *FidEp, iov *Ioc, desc *Desc, count uint64, comparev *Ioc
 }
 
 // CompareAtomicvalid calls fi_compare_atomicvalid; see fi_atomic(3).
+//
+//	int fi_compare_atomicvalid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op,
+//		size_t *count)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - count: receives the most elements that one operation takes.
 func CompareAtomicvalid(ep *FidEp, datatype Datatype, op Op, count *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -422,6 +864,14 @@ func CompareAtomicvalid(ep *FidEp, datatype Datatype, op Op, count *uint64) erro
 }
 
 // Connect calls fi_connect; see fi_cm(3).
+//
+//	int fi_connect(struct fid_ep *ep, const void *addr, const void *param, size_t paramlen)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - addr: an address, in the domain's address format.
+//   - param: data for the other side's event, or nil.
+//   - paramlen: the size of param in bytes; FI_OPT_CM_DATA_SIZE is the most.
 func Connect(ep *FidEp, addr unsafe.Pointer, param unsafe.Pointer, paramlen uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -431,6 +881,13 @@ func Connect(ep *FidEp, addr unsafe.Pointer, param unsafe.Pointer, paramlen uint
 }
 
 // Control calls fi_control; see fi_control(3).
+//
+//	int fi_control(struct fid *fid, int command, void *arg)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - command: what to do, such as FI_GETWAIT.
+//   - arg: what the command takes or fills.
 func Control(fid *Fid, command int32, arg unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -440,6 +897,15 @@ func Control(fid *Fid, command int32, arg unsafe.Pointer) error {
 }
 
 // CqOpen calls fi_cq_open; see fi_cq(3).
+//
+//	int fi_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
+//		void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - attr: the attributes of the new object.
+//   - cq: receives the new completion queue.
+//   - context: the caller's own value, which the new object keeps.
 func CqOpen(domain *FidDomain, attr *CqAttr, cq **FidCq, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -449,6 +915,13 @@ func CqOpen(domain *FidDomain, attr *CqAttr, cq **FidCq, context unsafe.Pointer)
 }
 
 // CqRead calls fi_cq_read; see fi_cq(3).
+//
+//	ssize_t fi_cq_read(struct fid_cq *cq, void *buf, size_t count)
+//
+// Parameters:
+//   - cq: the completion queue.
+//   - buf: receives the entries, in the queue's format.
+//   - count: the most entries to read.
 func CqRead(cq *FidCq, buf unsafe.Pointer, count uint64) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -458,6 +931,13 @@ func CqRead(cq *FidCq, buf unsafe.Pointer, count uint64) (int, error) {
 }
 
 // CqReaderr calls fi_cq_readerr; see fi_cq(3).
+//
+//	ssize_t fi_cq_readerr(struct fid_cq *cq, struct fi_cq_err_entry *buf, uint64_t flags)
+//
+// Parameters:
+//   - cq: the completion queue.
+//   - buf: receives the error entry.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func CqReaderr(cq *FidCq, buf *CqErrEntry, flags uint64) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -467,6 +947,14 @@ func CqReaderr(cq *FidCq, buf *CqErrEntry, flags uint64) (int, error) {
 }
 
 // CqReadfrom calls fi_cq_readfrom; see fi_cq(3).
+//
+//	ssize_t fi_cq_readfrom(struct fid_cq *cq, void *buf, size_t count, fi_addr_t *src_addr)
+//
+// Parameters:
+//   - cq: the completion queue.
+//   - buf: receives the entries, in the queue's format.
+//   - count: the most entries to read.
+//   - srcAddr: receives each entry's source, given FI_SOURCE.
 func CqReadfrom(cq *FidCq, buf unsafe.Pointer, count uint64, srcAddr *Addr) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -476,6 +964,11 @@ func CqReadfrom(cq *FidCq, buf unsafe.Pointer, count uint64, srcAddr *Addr) (int
 }
 
 // CqSignal calls fi_cq_signal; see fi_cq(3).
+//
+//	int fi_cq_signal(struct fid_cq *cq)
+//
+// Parameters:
+//   - cq: the completion queue.
 func CqSignal(cq *FidCq) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -485,6 +978,15 @@ func CqSignal(cq *FidCq) error {
 }
 
 // CqSread calls fi_cq_sread; see fi_cq(3).
+//
+//	ssize_t fi_cq_sread(struct fid_cq *cq, void *buf, size_t count, const void *cond, int timeout)
+//
+// Parameters:
+//   - cq: the completion queue.
+//   - buf: receives the entries, in the queue's format.
+//   - count: the most entries to read.
+//   - cond: what to wait for, if the queue has a wait condition; else nil.
+//   - timeout: the longest wait in milliseconds, or a negative number for no limit.
 func CqSread(cq *FidCq, buf unsafe.Pointer, count uint64, cond unsafe.Pointer, timeout int32) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -494,6 +996,17 @@ func CqSread(cq *FidCq, buf unsafe.Pointer, count uint64, cond unsafe.Pointer, t
 }
 
 // CqSreadfrom calls fi_cq_sreadfrom; see fi_cq(3).
+//
+//	ssize_t fi_cq_sreadfrom(struct fid_cq *cq, void *buf, size_t count, fi_addr_t *src_addr,
+//		const void *cond, int timeout)
+//
+// Parameters:
+//   - cq: the completion queue.
+//   - buf: receives the entries, in the queue's format.
+//   - count: the most entries to read.
+//   - srcAddr: receives each entry's source, given FI_SOURCE.
+//   - cond: what to wait for, if the queue has a wait condition; else nil.
+//   - timeout: the longest wait in milliseconds, or a negative number for no limit.
 func CqSreadfrom(cq *FidCq, buf unsafe.Pointer, count uint64, srcAddr *Addr, cond unsafe.Pointer, timeout int32) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -503,6 +1016,16 @@ func CqSreadfrom(cq *FidCq, buf unsafe.Pointer, count uint64, srcAddr *Addr, con
 }
 
 // CqStrerror calls fi_cq_strerror; see fi_cq(3).
+//
+//	const char *fi_cq_strerror(struct fid_cq *cq, int prov_errno, const void *err_data, char *buf,
+//		size_t len)
+//
+// Parameters:
+//   - cq: the completion queue.
+//   - provErrno: the error entry's ProvErrno.
+//   - errData: the error entry's ErrData.
+//   - buf: receives the text.
+//   - len: the size of buf in bytes.
 func CqStrerror(cq *FidCq, provErrno int32, errData unsafe.Pointer, buf *byte, len uint64) string {
 	var c call.Frame
 	r := call.GoString(fi_cq_strerror(&c, cq, provErrno, errData, buf, len))
@@ -511,6 +1034,15 @@ func CqStrerror(cq *FidCq, provErrno int32, errData unsafe.Pointer, buf *byte, l
 }
 
 // Domain calls fi_domain; see fi_domain(3).
+//
+//	int fi_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+//		void *context)
+//
+// Parameters:
+//   - fabric: the fabric.
+//   - info: an entry from Getinfo, or for an endpoint that accepts, from the connection request.
+//   - domain: receives the new domain.
+//   - context: the caller's own value, which the new object keeps.
 func Domain(fabric *FidFabric, info *Info, domain **FidDomain, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -520,6 +1052,16 @@ func Domain(fabric *FidFabric, info *Info, domain **FidDomain, context unsafe.Po
 }
 
 // Domain2 calls fi_domain2; see fi_domain(3).
+//
+//	int fi_domain2(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+//		uint64_t flags, void *context)
+//
+// Parameters:
+//   - fabric: the fabric.
+//   - info: an entry from Getinfo, or for an endpoint that accepts, from the connection request.
+//   - domain: receives the new domain.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: the caller's own value, which the new object keeps.
 func Domain2(fabric *FidFabric, info *Info, domain **FidDomain, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -529,6 +1071,13 @@ func Domain2(fabric *FidFabric, info *Info, domain **FidDomain, flags uint64, co
 }
 
 // DomainBind calls fi_domain_bind; see fi_domain(3).
+//
+//	int fi_domain_bind(struct fid_domain *domain, struct fid *fid, uint64_t flags)
+//
+// Parameters:
+//   - domain: the domain.
+//   - fid: the object, as in &ep.Fid.
+//   - flags: what the bound object is for; the manual page has the bits for each kind.
 func DomainBind(domain *FidDomain, fid *Fid, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -538,6 +1087,11 @@ func DomainBind(domain *FidDomain, fid *Fid, flags uint64) error {
 }
 
 // Dupinfo calls fi_dupinfo; see fi_getinfo(3).
+//
+//	struct fi_info *fi_dupinfo(const struct fi_info *info)
+//
+// Parameters:
+//   - info: the entry to copy, without those that follow it.
 func Dupinfo(info *Info) (*Info, error) {
 	var c call.Frame
 	if r := fi_dupinfo(&c, info); r != nil {
@@ -547,6 +1101,11 @@ func Dupinfo(info *Info) (*Info, error) {
 }
 
 // Enable calls fi_enable; see fi_endpoint(3).
+//
+//	int fi_enable(struct fid_ep *ep)
+//
+// Parameters:
+//   - ep: the endpoint.
 func Enable(ep *FidEp) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -556,6 +1115,15 @@ func Enable(ep *FidEp) error {
 }
 
 // Endpoint calls fi_endpoint; see fi_endpoint(3).
+//
+//	int fi_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+//		void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - info: an entry from Getinfo, or for an endpoint that accepts, from the connection request.
+//   - ep: receives the new endpoint.
+//   - context: the caller's own value, which the new object keeps.
 func Endpoint(domain *FidDomain, info *Info, ep **FidEp, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -565,6 +1133,16 @@ func Endpoint(domain *FidDomain, info *Info, ep **FidEp, context unsafe.Pointer)
 }
 
 // Endpoint2 calls fi_endpoint2; see fi_endpoint(3).
+//
+//	int fi_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+//		uint64_t flags, void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - info: an entry from Getinfo, or for an endpoint that accepts, from the connection request.
+//   - ep: receives the new endpoint.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: the caller's own value, which the new object keeps.
 func Endpoint2(domain *FidDomain, info *Info, ep **FidEp, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -574,6 +1152,13 @@ func Endpoint2(domain *FidDomain, info *Info, ep **FidEp, flags uint64, context 
 }
 
 // EpAlias calls fi_ep_alias; see fi_endpoint(3).
+//
+//	int fi_ep_alias(struct fid_ep *ep, struct fid_ep **alias_ep, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - aliasEp: receives the alias.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func EpAlias(ep *FidEp, aliasEp **FidEp, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -583,6 +1168,13 @@ func EpAlias(ep *FidEp, aliasEp **FidEp, flags uint64) error {
 }
 
 // EpBind calls fi_ep_bind; see fi_endpoint(3).
+//
+//	int fi_ep_bind(struct fid_ep *ep, struct fid *bfid, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - bfid: the object to bind to it.
+//   - flags: what the bound object is for; the manual page has the bits for each kind.
 func EpBind(ep *FidEp, bfid *Fid, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -592,6 +1184,15 @@ func EpBind(ep *FidEp, bfid *Fid, flags uint64) error {
 }
 
 // EqOpen calls fi_eq_open; see fi_eq(3).
+//
+//	int fi_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
+//		void *context)
+//
+// Parameters:
+//   - fabric: the fabric.
+//   - attr: the attributes of the new object.
+//   - eq: receives the new event queue.
+//   - context: the caller's own value, which the new object keeps.
 func EqOpen(fabric *FidFabric, attr *EqAttr, eq **FidEq, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -601,6 +1202,15 @@ func EqOpen(fabric *FidFabric, attr *EqAttr, eq **FidEq, context unsafe.Pointer)
 }
 
 // EqRead calls fi_eq_read; see fi_eq(3).
+//
+//	ssize_t fi_eq_read(struct fid_eq *eq, uint32_t *event, void *buf, size_t len, uint64_t flags)
+//
+// Parameters:
+//   - eq: the event queue.
+//   - event: receives the kind of event.
+//   - buf: receives the event's entry.
+//   - len: the size of buf in bytes.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func EqRead(eq *FidEq, event *uint32, buf unsafe.Pointer, len uint64, flags uint64) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -610,6 +1220,13 @@ func EqRead(eq *FidEq, event *uint32, buf unsafe.Pointer, len uint64, flags uint
 }
 
 // EqReaderr calls fi_eq_readerr; see fi_eq(3).
+//
+//	ssize_t fi_eq_readerr(struct fid_eq *eq, struct fi_eq_err_entry *buf, uint64_t flags)
+//
+// Parameters:
+//   - eq: the event queue.
+//   - buf: receives the error entry.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func EqReaderr(eq *FidEq, buf *EqErrEntry, flags uint64) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -619,6 +1236,17 @@ func EqReaderr(eq *FidEq, buf *EqErrEntry, flags uint64) (int, error) {
 }
 
 // EqSread calls fi_eq_sread; see fi_eq(3).
+//
+//	ssize_t fi_eq_sread(struct fid_eq *eq, uint32_t *event, void *buf, size_t len, int timeout,
+//		uint64_t flags)
+//
+// Parameters:
+//   - eq: the event queue.
+//   - event: receives the kind of event.
+//   - buf: receives the event's entry.
+//   - len: the size of buf in bytes.
+//   - timeout: the longest wait in milliseconds, or a negative number for no limit.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func EqSread(eq *FidEq, event *uint32, buf unsafe.Pointer, len uint64, timeout int32, flags uint64) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -628,6 +1256,16 @@ func EqSread(eq *FidEq, event *uint32, buf unsafe.Pointer, len uint64, timeout i
 }
 
 // EqStrerror calls fi_eq_strerror; see fi_eq(3).
+//
+//	const char *fi_eq_strerror(struct fid_eq *eq, int prov_errno, const void *err_data, char *buf,
+//		size_t len)
+//
+// Parameters:
+//   - eq: the event queue.
+//   - provErrno: the error entry's ProvErrno.
+//   - errData: the error entry's ErrData.
+//   - buf: receives the text.
+//   - len: the size of buf in bytes.
 func EqStrerror(eq *FidEq, provErrno int32, errData unsafe.Pointer, buf *byte, len uint64) string {
 	var c call.Frame
 	r := call.GoString(fi_eq_strerror(&c, eq, provErrno, errData, buf, len))
@@ -636,6 +1274,16 @@ func EqStrerror(eq *FidEq, provErrno int32, errData unsafe.Pointer, buf *byte, l
 }
 
 // EqWrite calls fi_eq_write; see fi_eq(3).
+//
+//	ssize_t fi_eq_write(struct fid_eq *eq, uint32_t event, const void *buf, size_t len,
+//		uint64_t flags)
+//
+// Parameters:
+//   - eq: the event queue.
+//   - event: the kind of event.
+//   - buf: the event's entry.
+//   - len: the size of buf in bytes.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func EqWrite(eq *FidEq, event uint32, buf unsafe.Pointer, len uint64, flags uint64) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -645,6 +1293,14 @@ func EqWrite(eq *FidEq, event uint32, buf unsafe.Pointer, len uint64, flags uint
 }
 
 // ExportFid calls fi_export_fid; see fi_peer(3).
+//
+//	int fi_export_fid(struct fid *fid, uint64_t flags, struct fid **expfid, void *context)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - expfid: receives the exported object.
+//   - context: the caller's own value, which the new object keeps.
 func ExportFid(fid *Fid, flags uint64, expfid **Fid, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -654,18 +1310,54 @@ func ExportFid(fid *Fid, flags uint64, expfid **Fid, context unsafe.Pointer) err
 }
 
 // Fabric calls fi_fabric; see fi_fabric(3).
+//
+//	int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
+//
+// Parameters:
+//   - attr: the FabricAttr of an Info from Getinfo.
+//   - fabric: receives the new fabric.
+//   - context: the caller's own value, which the new object keeps.
 func Fabric(attr *FabricAttr, fabric **FidFabric, context unsafe.Pointer) error {
 	var c call.Frame
 	return status(&c, int64(fi_fabric(&c, attr, fabric, context)))
 }
 
 // Fabric2 calls fi_fabric2; see fi_fabric(3). Added in libfabric 2.0.
+//
+//	int fi_fabric2(struct fi_info *info, struct fid_fabric **fabric, uint64_t flags, void *context)
+//
+// Parameters:
+//   - info: an entry from Getinfo, or for an endpoint that accepts, from the connection request.
+//   - fabric: receives the new fabric.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: the caller's own value, which the new object keeps.
 func Fabric2(info *Info, fabric **FidFabric, flags uint64, context unsafe.Pointer) error {
 	var c call.Frame
 	return status(&c, int64(fi_fabric2(&c, info, fabric, flags, context)))
 }
 
 // FetchAtomic calls fi_fetch_atomic; see fi_atomic(3).
+//
+//	ssize_t fi_fetch_atomic(struct fid_ep *ep, const void *buf, size_t count, void *desc,
+//		void *result, void *result_desc, fi_addr_t dest_addr, uint64_t addr, uint64_t key,
+//		enum fi_datatype datatype, enum fi_op op, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - result: receives the target's values from before the operation.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func FetchAtomic(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsafe.Pointer, resultDesc Desc, destAddr Addr, addr uint64, key uint64, datatype Datatype, op Op, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -675,6 +1367,18 @@ func FetchAtomic(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result 
 }
 
 // FetchAtomicmsg calls fi_fetch_atomicmsg; see fi_atomic(3).
+//
+//	ssize_t fi_fetch_atomicmsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+//		struct fi_ioc *resultv, void **result_desc, size_t result_count, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - msg: the operation's buffers, peer and context; the provider uses the buffers until it
+//     completes.
+//   - resultv: the buffers that receive the target's values from before the operation.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - resultCount: the number of entries in resultv.
+//   - flags: how to do this one operation, in place of the endpoint's OpFlags.
 func FetchAtomicmsg(ep *FidEp, msg *MsgAtomic, resultv *Ioc, resultDesc *Desc, resultCount uint64, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -684,6 +1388,27 @@ func FetchAtomicmsg(ep *FidEp, msg *MsgAtomic, resultv *Ioc, resultDesc *Desc, r
 }
 
 // FetchAtomicv calls fi_fetch_atomicv; see fi_atomic(3).
+//
+//	ssize_t fi_fetch_atomicv(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
+//		struct fi_ioc *resultv, void **result_desc, size_t result_count, fi_addr_t dest_addr,
+//		uint64_t addr, uint64_t key, enum fi_datatype datatype, enum fi_op op, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - iov: the local buffers; the provider uses them until the operation completes.
+//   - desc: a descriptor for each entry of iov, from MrDesc.
+//   - count: the number of entries in iov.
+//   - resultv: the buffers that receive the target's values from before the operation.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - resultCount: the number of entries in resultv.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func FetchAtomicv(ep *FidEp, iov *Ioc, desc *Desc, count uint64, resultv *Ioc, resultDesc *Desc, resultCount uint64, destAddr Addr, addr uint64, key uint64, datatype Datatype, op Op, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -693,6 +1418,15 @@ func FetchAtomicv(ep *FidEp, iov *Ioc, desc *Desc, count uint64, resultv *Ioc, r
 }
 
 // FetchAtomicvalid calls fi_fetch_atomicvalid; see fi_atomic(3).
+//
+//	int fi_fetch_atomicvalid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op,
+//		size_t *count)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - count: receives the most elements that one operation takes.
 func FetchAtomicvalid(ep *FidEp, datatype Datatype, op Op, count *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -702,18 +1436,47 @@ func FetchAtomicvalid(ep *FidEp, datatype Datatype, op Op, count *uint64) error 
 }
 
 // Freeinfo calls fi_freeinfo; see fi_getinfo(3).
+//
+//	void fi_freeinfo(struct fi_info *info)
+//
+// Parameters:
+//   - info: the list to free.
 func Freeinfo(info *Info) {
 	var c call.Frame
 	fi_freeinfo(&c, info)
 }
 
 // Freeparams calls fi_freeparams; see fabric(7).
+//
+//	void fi_freeparams(struct fi_param *params)
+//
+// Parameters:
+//   - params: what Getparams gave.
 func Freeparams(params *Param) {
 	var c call.Frame
 	fi_freeparams(&c, params)
 }
 
 // Gather calls fi_gather; see fi_collective(3).
+//
+//	ssize_t fi_gather(struct fid_ep *ep, const void *buf, size_t count, void *desc, void *result,
+//		void *result_desc, fi_addr_t coll_addr, fi_addr_t root_addr, enum fi_datatype datatype,
+//		uint64_t flags, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - result: receives the result.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - collAddr: the group's collective address.
+//   - rootAddr: the member that is the root.
+//   - datatype: the type of the elements.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Gather(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsafe.Pointer, resultDesc Desc, collAddr Addr, rootAddr Addr, datatype Datatype, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -723,6 +1486,13 @@ func Gather(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsaf
 }
 
 // GetVal calls fi_get_val; see fi_control(3).
+//
+//	int fi_get_val(struct fid *fid, int name, void *val)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - name: which value.
+//   - val: receives the value.
 func GetVal(fid *Fid, name int32, val unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -732,6 +1502,17 @@ func GetVal(fid *Fid, name int32, val unsafe.Pointer) error {
 }
 
 // Getinfo calls fi_getinfo; see fi_getinfo(3). An empty node is NULL. An empty service is NULL.
+//
+//	int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+//		const struct fi_info *hints, struct fi_info **info)
+//
+// Parameters:
+//   - version: the API version that the caller is written for, such as APIVersion().
+//   - node: a host's name or address.
+//   - service: a port's name or number.
+//   - flags: FI_SOURCE if node and service are local, FI_NUMERICHOST, FI_PROV_ATTR_ONLY, or 0.
+//   - hints: what the results must support, or nil for all.
+//   - info: receives the list of results, which Freeinfo frees.
 func Getinfo(version uint32, node string, service string, flags uint64, hints *Info, info **Info) error {
 	if err := call.CheckStrings(node, service); err != nil {
 		return err
@@ -741,6 +1522,13 @@ func Getinfo(version uint32, node string, service string, flags uint64, hints *I
 }
 
 // Getname calls fi_getname; see fi_cm(3).
+//
+//	int fi_getname(fid_t fid, void *addr, size_t *addrlen)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - addr: receives the address.
+//   - addrlen: the room in addr; receives the address's whole size.
 func Getname(fid *Fid, addr unsafe.Pointer, addrlen *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -750,6 +1538,15 @@ func Getname(fid *Fid, addr unsafe.Pointer, addrlen *uint64) error {
 }
 
 // Getopt calls fi_getopt; see fi_endpoint(3).
+//
+//	int fi_getopt(fid_t fid, int level, int optname, void *optval, size_t *optlen)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - level: the option's level, such as FI_OPT_ENDPOINT.
+//   - optname: the option, such as FI_OPT_MIN_MULTI_RECV.
+//   - optval: receives the value.
+//   - optlen: the room in optval; receives the value's size.
 func Getopt(fid *Fid, level int32, optname int32, optval unsafe.Pointer, optlen *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -759,12 +1556,25 @@ func Getopt(fid *Fid, level int32, optname int32, optval unsafe.Pointer, optlen 
 }
 
 // Getparams calls fi_getparams; see fabric(7).
+//
+//	int fi_getparams(struct fi_param **params, int *count)
+//
+// Parameters:
+//   - params: receives the variables, which Freeparams frees.
+//   - count: receives the number of variables.
 func Getparams(params **Param, count *int32) error {
 	var c call.Frame
 	return status(&c, int64(fi_getparams(&c, params, count)))
 }
 
 // Getpeer calls fi_getpeer; see fi_cm(3).
+//
+//	int fi_getpeer(struct fid_ep *ep, void *addr, size_t *addrlen)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - addr: receives the address.
+//   - addrlen: the room in addr; receives the address's whole size.
 func Getpeer(ep *FidEp, addr unsafe.Pointer, addrlen *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -774,18 +1584,42 @@ func Getpeer(ep *FidEp, addr unsafe.Pointer, addrlen *uint64) error {
 }
 
 // GroupAddr calls fi_group_addr; see fi_av(3). Added in libfabric 2.0.
+//
+//	fi_addr_t fi_group_addr(fi_addr_t fi_addr, uint32_t group_id)
+//
+// Parameters:
+//   - fiAddr: an entry of the address vector.
+//   - groupId: the peer group.
 func GroupAddr(fiAddr Addr, groupId uint32) Addr {
 	var c call.Frame
 	return fi_group_addr(&c, fiAddr, groupId)
 }
 
 // HmemZeDevice calls fi_hmem_ze_device; see fi_mr(3). Added in libfabric 1.18.
+//
+//	int fi_hmem_ze_device(int driver_index, int device_index)
+//
+// Parameters:
+//   - driverIndex: the Level Zero driver's index.
+//   - deviceIndex: the device's index within its driver.
 func HmemZeDevice(driverIndex int32, deviceIndex int32) int32 {
 	var c call.Frame
 	return fi_hmem_ze_device(&c, driverIndex, deviceIndex)
 }
 
 // Import calls fi_import; see fi_provider(3).
+//
+//	int fi_import(uint32_t version, const char *name, void *attr, size_t attr_len, uint64_t flags,
+//		struct fid *fid, void *context)
+//
+// Parameters:
+//   - version: the API version that the caller is written for, such as APIVersion().
+//   - name: the name of the interface.
+//   - attr: the attributes of the new object.
+//   - attrLen: the size of attr in bytes.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - fid: the object, as in &ep.Fid.
+//   - context: the caller's own value, which the new object keeps.
 func Import(version uint32, name string, attr unsafe.Pointer, attrLen uint64, flags uint64, fid *Fid, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -798,6 +1632,13 @@ func Import(version uint32, name string, attr unsafe.Pointer, attrLen uint64, fl
 }
 
 // ImportFid calls fi_import_fid; see fi_peer(3).
+//
+//	int fi_import_fid(struct fid *fid, struct fid *expfid, uint64_t flags)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - expfid: an object that another provider exported.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func ImportFid(fid *Fid, expfid *Fid, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -807,6 +1648,13 @@ func ImportFid(fid *Fid, expfid *Fid, flags uint64) error {
 }
 
 // ImportLog calls fi_import_log; see fi_provider(3).
+//
+//	int fi_import_log(uint32_t version, uint64_t flags, struct fid_logging *log_fid)
+//
+// Parameters:
+//   - version: the API version that the caller is written for, such as APIVersion().
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - logFid: the functions that are to take the log.
 func ImportLog(version uint32, flags uint64, logFid *FidLogging) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -816,6 +1664,14 @@ func ImportLog(version uint32, flags uint64, logFid *FidLogging) error {
 }
 
 // Inject calls fi_inject; see fi_msg(3).
+//
+//	ssize_t fi_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t dest_addr)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the data, which may be reused as soon as the call returns.
+//   - len: the size of buf in bytes.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
 func Inject(ep *FidEp, buf unsafe.Pointer, len uint64, destAddr Addr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -825,6 +1681,20 @@ func Inject(ep *FidEp, buf unsafe.Pointer, len uint64, destAddr Addr) error {
 }
 
 // InjectAtomic calls fi_inject_atomic; see fi_atomic(3).
+//
+//	ssize_t fi_inject_atomic(struct fid_ep *ep, const void *buf, size_t count, fi_addr_t dest_addr,
+//		uint64_t addr, uint64_t key, enum fi_datatype datatype, enum fi_op op)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the data, which may be reused as soon as the call returns.
+//   - count: the number of elements, each of type datatype.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
 func InjectAtomic(ep *FidEp, buf unsafe.Pointer, count uint64, destAddr Addr, addr uint64, key uint64, datatype Datatype, op Op) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -834,6 +1704,18 @@ func InjectAtomic(ep *FidEp, buf unsafe.Pointer, count uint64, destAddr Addr, ad
 }
 
 // InjectWrite calls fi_inject_write; see fi_rma(3).
+//
+//	ssize_t fi_inject_write(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t dest_addr,
+//		uint64_t addr, uint64_t key)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the data, which may be reused as soon as the call returns.
+//   - len: the size of buf in bytes.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
 func InjectWrite(ep *FidEp, buf unsafe.Pointer, len uint64, destAddr Addr, addr uint64, key uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -843,6 +1725,19 @@ func InjectWrite(ep *FidEp, buf unsafe.Pointer, len uint64, destAddr Addr, addr 
 }
 
 // InjectWritedata calls fi_inject_writedata; see fi_rma(3).
+//
+//	ssize_t fi_inject_writedata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
+//		fi_addr_t dest_addr, uint64_t addr, uint64_t key)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the data, which may be reused as soon as the call returns.
+//   - len: the size of buf in bytes.
+//   - data: goes into the peer's completion, as far as the domain's CqDataSize allows.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
 func InjectWritedata(ep *FidEp, buf unsafe.Pointer, len uint64, data uint64, destAddr Addr, addr uint64, key uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -852,6 +1747,16 @@ func InjectWritedata(ep *FidEp, buf unsafe.Pointer, len uint64, data uint64, des
 }
 
 // Injectdata calls fi_injectdata; see fi_msg(3).
+//
+//	ssize_t fi_injectdata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
+//		fi_addr_t dest_addr)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the data, which may be reused as soon as the call returns.
+//   - len: the size of buf in bytes.
+//   - data: goes into the peer's completion, as far as the domain's CqDataSize allows.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
 func Injectdata(ep *FidEp, buf unsafe.Pointer, len uint64, data uint64, destAddr Addr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -861,6 +1766,17 @@ func Injectdata(ep *FidEp, buf unsafe.Pointer, len uint64, data uint64, destAddr
 }
 
 // Join calls fi_join; see fi_cm(3).
+//
+//	int fi_join(struct fid_ep *ep, const void *addr, uint64_t flags, struct fid_mc **mc,
+//		void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - addr: an address, in the domain's address format.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - mc: receives the new multicast or collective group.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Join(ep *FidEp, addr unsafe.Pointer, flags uint64, mc **FidMc, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -870,6 +1786,18 @@ func Join(ep *FidEp, addr unsafe.Pointer, flags uint64, mc **FidMc, context unsa
 }
 
 // JoinCollective calls fi_join_collective; see fi_collective(3).
+//
+//	int fi_join_collective(struct fid_ep *ep, fi_addr_t coll_addr, const struct fid_av_set *set,
+//		uint64_t flags, struct fid_mc **mc, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - collAddr: the group's collective address.
+//   - set: the set of addresses.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - mc: receives the new multicast or collective group.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func JoinCollective(ep *FidEp, collAddr Addr, set *FidAvSet, flags uint64, mc **FidMc, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -879,6 +1807,11 @@ func JoinCollective(ep *FidEp, collAddr Addr, set *FidAvSet, flags uint64, mc **
 }
 
 // Listen calls fi_listen; see fi_cm(3).
+//
+//	int fi_listen(struct fid_pep *pep)
+//
+// Parameters:
+//   - pep: the passive endpoint.
 func Listen(pep *FidPep) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -888,6 +1821,14 @@ func Listen(pep *FidPep) error {
 }
 
 // LogEnabled calls fi_log_enabled; see fi_provider(3).
+//
+//	int fi_log_enabled(const struct fi_provider *prov, enum fi_log_level level,
+//		enum fi_log_subsys subsys)
+//
+// Parameters:
+//   - prov: the provider that would log.
+//   - level: the message's severity.
+//   - subsys: the part of libfabric that would log.
 func LogEnabled(prov *Provider, level LogLevel, subsys LogSubsys) (int32, error) {
 	var c call.Frame
 	r := fi_log_enabled(&c, prov, level, subsys)
@@ -898,6 +1839,15 @@ func LogEnabled(prov *Provider, level LogLevel, subsys LogSubsys) (int32, error)
 }
 
 // LogReady calls fi_log_ready; see fi_provider(3).
+//
+//	int fi_log_ready(const struct fi_provider *prov, enum fi_log_level level,
+//		enum fi_log_subsys subsys, uint64_t *showtime)
+//
+// Parameters:
+//   - prov: the provider that would log.
+//   - level: the message's severity.
+//   - subsys: the part of libfabric that would log.
+//   - showtime: when the message may next be logged; the call moves it on.
 func LogReady(prov *Provider, level LogLevel, subsys LogSubsys, showtime *uint64) (int32, error) {
 	var c call.Frame
 	r := fi_log_ready(&c, prov, level, subsys, showtime)
@@ -908,12 +1858,24 @@ func LogReady(prov *Provider, level LogLevel, subsys LogSubsys, showtime *uint64
 }
 
 // McAddr calls fi_mc_addr; see fi_cm(3).
+//
+//	fi_addr_t fi_mc_addr(struct fid_mc *mc)
+//
+// Parameters:
+//   - mc: the multicast or collective group.
 func McAddr(mc *FidMc) Addr {
 	var c call.Frame
 	return fi_mc_addr(&c, mc)
 }
 
 // MrBind calls fi_mr_bind; see fi_mr(3).
+//
+//	int fi_mr_bind(struct fid_mr *mr, struct fid *bfid, uint64_t flags)
+//
+// Parameters:
+//   - mr: the memory region.
+//   - bfid: the object to bind to it.
+//   - flags: what the bound object is for; the manual page has the bits for each kind.
 func MrBind(mr *FidMr, bfid *Fid, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -923,12 +1885,22 @@ func MrBind(mr *FidMr, bfid *Fid, flags uint64) error {
 }
 
 // MrDesc calls fi_mr_desc; see fi_mr(3).
+//
+//	void *fi_mr_desc(struct fid_mr *mr)
+//
+// Parameters:
+//   - mr: the memory region.
 func MrDesc(mr *FidMr) Desc {
 	var c call.Frame
 	return fi_mr_desc(&c, mr)
 }
 
 // MrEnable calls fi_mr_enable; see fi_mr(3).
+//
+//	int fi_mr_enable(struct fid_mr *mr)
+//
+// Parameters:
+//   - mr: the memory region.
 func MrEnable(mr *FidMr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -938,12 +1910,28 @@ func MrEnable(mr *FidMr) error {
 }
 
 // MrKey calls fi_mr_key; see fi_mr(3).
+//
+//	uint64_t fi_mr_key(struct fid_mr *mr)
+//
+// Parameters:
+//   - mr: the memory region.
 func MrKey(mr *FidMr) uint64 {
 	var c call.Frame
 	return fi_mr_key(&c, mr)
 }
 
 // MrMapRaw calls fi_mr_map_raw; see fi_mr(3).
+//
+//	int fi_mr_map_raw(struct fid_domain *domain, uint64_t base_addr, uint8_t *raw_key,
+//		size_t key_size, uint64_t *key, uint64_t flags)
+//
+// Parameters:
+//   - domain: the domain.
+//   - baseAddr: the base address that the peer's MrRawAttr gave.
+//   - rawKey: the raw key that the peer's MrRawAttr gave.
+//   - keySize: the size of rawKey in bytes.
+//   - key: receives the key to use in operations.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func MrMapRaw(domain *FidDomain, baseAddr uint64, rawKey *uint8, keySize uint64, key *uint64, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -953,6 +1941,16 @@ func MrMapRaw(domain *FidDomain, baseAddr uint64, rawKey *uint8, keySize uint64,
 }
 
 // MrRawAttr calls fi_mr_raw_attr; see fi_mr(3).
+//
+//	int fi_mr_raw_attr(struct fid_mr *mr, uint64_t *base_addr, uint8_t *raw_key, size_t *key_size,
+//		uint64_t flags)
+//
+// Parameters:
+//   - mr: the memory region.
+//   - baseAddr: receives the region's base address.
+//   - rawKey: receives the raw key.
+//   - keySize: the room in rawKey; receives the key's size.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func MrRawAttr(mr *FidMr, baseAddr *uint64, rawKey *uint8, keySize *uint64, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -962,6 +1960,14 @@ func MrRawAttr(mr *FidMr, baseAddr *uint64, rawKey *uint8, keySize *uint64, flag
 }
 
 // MrRefresh calls fi_mr_refresh; see fi_mr(3).
+//
+//	int fi_mr_refresh(struct fid_mr *mr, const struct iovec *iov, size_t count, uint64_t flags)
+//
+// Parameters:
+//   - mr: the memory region.
+//   - iov: the ranges of memory.
+//   - count: the number of entries in iov.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func MrRefresh(mr *FidMr, iov *Iovec, count uint64, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -971,6 +1977,21 @@ func MrRefresh(mr *FidMr, iov *Iovec, count uint64, flags uint64) error {
 }
 
 // MrReg calls fi_mr_reg; see fi_mr(3).
+//
+//	int fi_mr_reg(struct fid_domain *domain, const void *buf, size_t len, uint64_t acs,
+//		uint64_t offset, uint64_t requested_key, uint64_t flags, struct fid_mr **mr, void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - buf: the memory to register.
+//   - len: the size of buf in bytes.
+//   - acs: the access to allow: FI_SEND, FI_RECV, FI_READ, FI_WRITE, FI_REMOTE_READ,
+//     FI_REMOTE_WRITE.
+//   - offset: reserved; pass 0.
+//   - requestedKey: the key that the region is to have; ignored under FI_MR_PROV_KEY.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - mr: receives the new memory region.
+//   - context: the caller's own value, which the new object keeps.
 func MrReg(domain *FidDomain, buf unsafe.Pointer, len uint64, acs uint64, offset uint64, requestedKey uint64, flags uint64, mr **FidMr, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -980,6 +2001,15 @@ func MrReg(domain *FidDomain, buf unsafe.Pointer, len uint64, acs uint64, offset
 }
 
 // MrRegattr calls fi_mr_regattr; see fi_mr(3).
+//
+//	int fi_mr_regattr(struct fid_domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
+//		struct fid_mr **mr)
+//
+// Parameters:
+//   - domain: the domain.
+//   - attr: the memory to register, and how.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - mr: receives the new memory region.
 func MrRegattr(domain *FidDomain, attr *MrAttr, flags uint64, mr **FidMr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -989,6 +2019,21 @@ func MrRegattr(domain *FidDomain, attr *MrAttr, flags uint64, mr **FidMr) error 
 }
 
 // MrRegv calls fi_mr_regv; see fi_mr(3).
+//
+//	int fi_mr_regv(struct fid_domain *domain, const struct iovec *iov, size_t count, uint64_t acs,
+//		uint64_t offset, uint64_t requested_key, uint64_t flags, struct fid_mr **mr, void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - iov: the ranges of memory.
+//   - count: the number of entries in iov.
+//   - acs: the access to allow: FI_SEND, FI_RECV, FI_READ, FI_WRITE, FI_REMOTE_READ,
+//     FI_REMOTE_WRITE.
+//   - offset: reserved; pass 0.
+//   - requestedKey: the key that the region is to have; ignored under FI_MR_PROV_KEY.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - mr: receives the new memory region.
+//   - context: the caller's own value, which the new object keeps.
 func MrRegv(domain *FidDomain, iov *Iovec, count uint64, acs uint64, offset uint64, requestedKey uint64, flags uint64, mr **FidMr, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -998,6 +2043,12 @@ func MrRegv(domain *FidDomain, iov *Iovec, count uint64, acs uint64, offset uint
 }
 
 // MrUnmapKey calls fi_mr_unmap_key; see fi_mr(3).
+//
+//	int fi_mr_unmap_key(struct fid_domain *domain, uint64_t key)
+//
+// Parameters:
+//   - domain: the domain.
+//   - key: a key from MrMapRaw.
 func MrUnmapKey(domain *FidDomain, key uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1007,6 +2058,18 @@ func MrUnmapKey(domain *FidDomain, key uint64) error {
 }
 
 // Open calls fi_open; see fi_provider(3).
+//
+//	int fi_open(uint32_t version, const char *name, void *attr, size_t attr_len, uint64_t flags,
+//		struct fid **fid, void *context)
+//
+// Parameters:
+//   - version: the API version that the caller is written for, such as APIVersion().
+//   - name: the name of the interface.
+//   - attr: the attributes of the new object.
+//   - attrLen: the size of attr in bytes.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - fid: receives the new object.
+//   - context: the caller's own value, which the new object keeps.
 func Open(version uint32, name string, attr unsafe.Pointer, attrLen uint64, flags uint64, fid **Fid, context unsafe.Pointer) error {
 	if err := call.CheckStrings(name); err != nil {
 		return err
@@ -1016,6 +2079,15 @@ func Open(version uint32, name string, attr unsafe.Pointer, attrLen uint64, flag
 }
 
 // OpenOps calls fi_open_ops; see fi_domain(3).
+//
+//	int fi_open_ops(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - name: the name of the interface.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - ops: receives the interface's functions.
+//   - context: what the interface of that name asks for.
 func OpenOps(fid *Fid, name string, flags uint64, ops *unsafe.Pointer, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1028,6 +2100,13 @@ func OpenOps(fid *Fid, name string, flags uint64, ops *unsafe.Pointer, context u
 }
 
 // ParamGet calls fi_param_get; see fabric(7).
+//
+//	int fi_param_get(struct fi_provider *provider, const char *param_name, void *value)
+//
+// Parameters:
+//   - provider: the provider that defined the variable, or nil for libfabric itself.
+//   - paramName: the variable's name, without FI_ and the provider's name.
+//   - value: receives the value.
 func ParamGet(provider *Provider, paramName string, value unsafe.Pointer) error {
 	if err := call.CheckStrings(paramName); err != nil {
 		return err
@@ -1037,6 +2116,13 @@ func ParamGet(provider *Provider, paramName string, value unsafe.Pointer) error 
 }
 
 // ParamGetBool calls fi_param_get_bool; see fi_provider(3).
+//
+//	int fi_param_get_bool(struct fi_provider *provider, const char *param_name, int *value)
+//
+// Parameters:
+//   - provider: the provider that defined the variable, or nil for libfabric itself.
+//   - paramName: the variable's name, without FI_ and the provider's name.
+//   - value: receives the value.
 func ParamGetBool(provider *Provider, paramName string, value *int32) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1049,6 +2135,13 @@ func ParamGetBool(provider *Provider, paramName string, value *int32) error {
 }
 
 // ParamGetInt calls fi_param_get_int; see fi_provider(3).
+//
+//	int fi_param_get_int(struct fi_provider *provider, const char *param_name, int *value)
+//
+// Parameters:
+//   - provider: the provider that defined the variable, or nil for libfabric itself.
+//   - paramName: the variable's name, without FI_ and the provider's name.
+//   - value: receives the value.
 func ParamGetInt(provider *Provider, paramName string, value *int32) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1061,6 +2154,13 @@ func ParamGetInt(provider *Provider, paramName string, value *int32) error {
 }
 
 // ParamGetSizeT calls fi_param_get_size_t; see fi_provider(3).
+//
+//	int fi_param_get_size_t(struct fi_provider *provider, const char *param_name, size_t *value)
+//
+// Parameters:
+//   - provider: the provider that defined the variable, or nil for libfabric itself.
+//   - paramName: the variable's name, without FI_ and the provider's name.
+//   - value: receives the value.
 func ParamGetSizeT(provider *Provider, paramName string, value *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1073,6 +2173,13 @@ func ParamGetSizeT(provider *Provider, paramName string, value *uint64) error {
 }
 
 // ParamGetStr calls fi_param_get_str; see fi_provider(3).
+//
+//	int fi_param_get_str(struct fi_provider *provider, const char *param_name, char **value)
+//
+// Parameters:
+//   - provider: the provider that defined the variable, or nil for libfabric itself.
+//   - paramName: the variable's name, without FI_ and the provider's name.
+//   - value: receives the value.
 func ParamGetStr(provider *Provider, paramName string, value **byte) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1085,6 +2192,15 @@ func ParamGetStr(provider *Provider, paramName string, value **byte) error {
 }
 
 // PassiveEp calls fi_passive_ep; see fi_endpoint(3).
+//
+//	int fi_passive_ep(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
+//		void *context)
+//
+// Parameters:
+//   - fabric: the fabric.
+//   - info: an entry from Getinfo, or for an endpoint that accepts, from the connection request.
+//   - pep: receives the new passive endpoint.
+//   - context: the caller's own value, which the new object keeps.
 func PassiveEp(fabric *FidFabric, info *Info, pep **FidPep, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1094,6 +2210,13 @@ func PassiveEp(fabric *FidFabric, info *Info, pep **FidPep, context unsafe.Point
 }
 
 // PepBind calls fi_pep_bind; see fi_endpoint(3).
+//
+//	int fi_pep_bind(struct fid_pep *pep, struct fid *bfid, uint64_t flags)
+//
+// Parameters:
+//   - pep: the passive endpoint.
+//   - bfid: the object to bind to it.
+//   - flags: what the bound object is for; the manual page has the bits for each kind.
 func PepBind(pep *FidPep, bfid *Fid, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1103,6 +2226,13 @@ func PepBind(pep *FidPep, bfid *Fid, flags uint64) error {
 }
 
 // Poll calls fi_poll; see fi_poll(3).
+//
+//	int fi_poll(struct fid_poll *pollset, void **context, int count)
+//
+// Parameters:
+//   - pollset: the poll set.
+//   - context: receives the contexts of the objects that may have events.
+//   - count: the room in context.
 //
 // Deprecated: libfabric deprecates it.
 func Poll(pollset *FidPoll, context *unsafe.Pointer, count int32) (int, error) {
@@ -1115,6 +2245,13 @@ func Poll(pollset *FidPoll, context *unsafe.Pointer, count int32) (int, error) {
 
 // PollAdd calls fi_poll_add; see fi_poll(3).
 //
+//	int fi_poll_add(struct fid_poll *pollset, struct fid *event_fid, uint64_t flags)
+//
+// Parameters:
+//   - pollset: the poll set.
+//   - eventFid: a completion queue or a counter.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//
 // Deprecated: libfabric deprecates it.
 func PollAdd(pollset *FidPoll, eventFid *Fid, flags uint64) error {
 	if !call.Supported {
@@ -1125,6 +2262,13 @@ func PollAdd(pollset *FidPoll, eventFid *Fid, flags uint64) error {
 }
 
 // PollDel calls fi_poll_del; see fi_poll(3).
+//
+//	int fi_poll_del(struct fid_poll *pollset, struct fid *event_fid, uint64_t flags)
+//
+// Parameters:
+//   - pollset: the poll set.
+//   - eventFid: a completion queue or a counter.
+//   - flags: 0, or the bits that the manual page gives for this call.
 //
 // Deprecated: libfabric deprecates it.
 func PollDel(pollset *FidPoll, eventFid *Fid, flags uint64) error {
@@ -1137,6 +2281,13 @@ func PollDel(pollset *FidPoll, eventFid *Fid, flags uint64) error {
 
 // PollOpen calls fi_poll_open; see fi_poll(3).
 //
+//	int fi_poll_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct fid_poll **pollset)
+//
+// Parameters:
+//   - domain: the domain.
+//   - attr: the attributes of the new object.
+//   - pollset: receives the new poll set.
+//
 // Deprecated: libfabric deprecates it.
 func PollOpen(domain *FidDomain, attr *PollAttr, pollset **FidPoll) error {
 	if !call.Supported {
@@ -1147,6 +2298,11 @@ func PollOpen(domain *FidDomain, attr *PollAttr, pollset **FidPoll) error {
 }
 
 // ProfileClose calls fi_profile_close; see fi_profile(3). Added in libfabric 1.20.
+//
+//	int fi_profile_close(struct fid_profile *prof_fid)
+//
+// Parameters:
+//   - profFid: the profile.
 func ProfileClose(profFid *FidProfile) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1156,6 +2312,12 @@ func ProfileClose(profFid *FidProfile) error {
 }
 
 // ProfileEndReads calls fi_profile_end_reads; see fi_profile(3). Added in libfabric 1.20.
+//
+//	void fi_profile_end_reads(struct fid_profile *prof_fid, uint64_t flags)
+//
+// Parameters:
+//   - profFid: the profile.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func ProfileEndReads(profFid *FidProfile, flags uint64) {
 	var c call.Frame
 	fi_profile_end_reads(&c, profFid, flags)
@@ -1163,6 +2325,15 @@ func ProfileEndReads(profFid *FidProfile, flags uint64) {
 }
 
 // ProfileOpen calls fi_profile_open; see fi_profile(3). Added in libfabric 1.20.
+//
+//	int fi_profile_open(struct fid *fid, uint64_t flags, struct fid_profile **prof_fid,
+//		void *context)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - profFid: receives the new profile.
+//   - context: the caller's own value, which the new object keeps.
 func ProfileOpen(fid *Fid, flags uint64, profFid **FidProfile, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1172,6 +2343,14 @@ func ProfileOpen(fid *Fid, flags uint64, profFid **FidProfile, context unsafe.Po
 }
 
 // ProfileQueryEvents calls fi_profile_query_events; see fi_profile(3). Added in libfabric 1.20.
+//
+//	ssize_t fi_profile_query_events(struct fid_profile *prof_fid, struct fi_profile_desc *eventlist,
+//		size_t *count)
+//
+// Parameters:
+//   - profFid: the profile.
+//   - eventlist: receives the events' descriptions.
+//   - count: the room in the list; receives the number of entries.
 func ProfileQueryEvents(profFid *FidProfile, eventlist *ProfileDesc, count *uint64) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -1181,6 +2360,14 @@ func ProfileQueryEvents(profFid *FidProfile, eventlist *ProfileDesc, count *uint
 }
 
 // ProfileQueryVars calls fi_profile_query_vars; see fi_profile(3). Added in libfabric 1.20.
+//
+//	ssize_t fi_profile_query_vars(struct fid_profile *prof_fid, struct fi_profile_desc *varlist,
+//		size_t *count)
+//
+// Parameters:
+//   - profFid: the profile.
+//   - varlist: receives the variables' descriptions.
+//   - count: the room in the list; receives the number of entries.
 func ProfileQueryVars(profFid *FidProfile, varlist *ProfileDesc, count *uint64) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -1190,6 +2377,13 @@ func ProfileQueryVars(profFid *FidProfile, varlist *ProfileDesc, count *uint64) 
 }
 
 // ProfileReadU64 calls fi_profile_read_u64; see fi_profile(3). Added in libfabric 1.20.
+//
+//	ssize_t fi_profile_read_u64(struct fid_profile *prof_fid, uint32_t var_id, uint64_t *data)
+//
+// Parameters:
+//   - profFid: the profile.
+//   - varId: a variable's ID, from ProfileQueryVars.
+//   - data: receives the value.
 func ProfileReadU64(profFid *FidProfile, varId uint32, data *uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1200,6 +2394,16 @@ func ProfileReadU64(profFid *FidProfile, varId uint32, data *uint64) error {
 
 // ProfileRegisterCallback calls fi_profile_register_callback; see fi_profile(3). Added in libfabric
 // 1.20.
+//
+//	int fi_profile_register_callback(struct fid_profile *prof_fid, uint32_t event_id,
+//		int (*callback)(struct fid_profile *prof_fid, struct fi_profile_desc *event, void *param,
+//		size_t size, void *context), void *context)
+//
+// Parameters:
+//   - profFid: the profile.
+//   - eventId: an event's ID, from ProfileQueryEvents.
+//   - callback: the C function to call on the event.
+//   - context: is passed to the callback.
 func ProfileRegisterCallback(profFid *FidProfile, eventId uint32, callback Func, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1209,6 +2413,12 @@ func ProfileRegisterCallback(profFid *FidProfile, eventId uint32, callback Func,
 }
 
 // ProfileReset calls fi_profile_reset; see fi_profile(3). Added in libfabric 1.20.
+//
+//	void fi_profile_reset(struct fid_profile *prof_fid, uint64_t flags)
+//
+// Parameters:
+//   - profFid: the profile.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func ProfileReset(profFid *FidProfile, flags uint64) {
 	var c call.Frame
 	fi_profile_reset(&c, profFid, flags)
@@ -1216,6 +2426,12 @@ func ProfileReset(profFid *FidProfile, flags uint64) {
 }
 
 // ProfileStartReads calls fi_profile_start_reads; see fi_profile(3). Added in libfabric 1.20.
+//
+//	void fi_profile_start_reads(struct fid_profile *prof_fid, uint64_t flags)
+//
+// Parameters:
+//   - profFid: the profile.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func ProfileStartReads(profFid *FidProfile, flags uint64) {
 	var c call.Frame
 	fi_profile_start_reads(&c, profFid, flags)
@@ -1223,6 +2439,16 @@ func ProfileStartReads(profFid *FidProfile, flags uint64) {
 }
 
 // QueryAtomic calls fi_query_atomic; see fi_atomic(3).
+//
+//	int fi_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
+//		struct fi_atomic_attr *attr, uint64_t flags)
+//
+// Parameters:
+//   - domain: the domain.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - attr: receives the limits.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func QueryAtomic(domain *FidDomain, datatype Datatype, op Op, attr *AtomicAttr, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1232,6 +2458,15 @@ func QueryAtomic(domain *FidDomain, datatype Datatype, op Op, attr *AtomicAttr, 
 }
 
 // QueryCollective calls fi_query_collective; see fi_collective(3).
+//
+//	int fi_query_collective(struct fid_domain *domain, enum fi_collective_op coll,
+//		struct fi_collective_attr *attr, uint64_t flags)
+//
+// Parameters:
+//   - domain: the domain.
+//   - coll: the collective to ask about.
+//   - attr: the operation and datatype to ask about; receives the limits.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func QueryCollective(domain *FidDomain, coll CollectiveOp, attr *CollectiveAttr, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1241,6 +2476,22 @@ func QueryCollective(domain *FidDomain, coll CollectiveOp, attr *CollectiveAttr,
 }
 
 // Read calls fi_read; see fi_rma(3).
+//
+//	ssize_t fi_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t src_addr,
+//		uint64_t addr, uint64_t key, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: receives the data; the provider uses it until the operation completes.
+//   - len: the size of buf in bytes.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - srcAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Read(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, srcAddr Addr, addr uint64, key uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1250,6 +2501,14 @@ func Read(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, srcAddr Addr, ad
 }
 
 // Readmsg calls fi_readmsg; see fi_rma(3).
+//
+//	ssize_t fi_readmsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - msg: the operation's buffers, peer and context; the provider uses the buffers until it
+//     completes.
+//   - flags: how to do this one operation, in place of the endpoint's OpFlags.
 func Readmsg(ep *FidEp, msg *MsgRma, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1259,6 +2518,21 @@ func Readmsg(ep *FidEp, msg *MsgRma, flags uint64) error {
 }
 
 // Readv calls fi_readv; see fi_rma(3).
+//
+//	ssize_t fi_readv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
+//		fi_addr_t src_addr, uint64_t addr, uint64_t key, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - iov: the local buffers; the provider uses them until the operation completes.
+//   - desc: a descriptor for each entry of iov, from MrDesc.
+//   - count: the number of entries in iov.
+//   - srcAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Readv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, srcAddr Addr, addr uint64, key uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1268,6 +2542,19 @@ func Readv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, srcAddr Addr, addr u
 }
 
 // Recv calls fi_recv; see fi_msg(3).
+//
+//	ssize_t fi_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t src_addr,
+//		void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: receives the data; the provider uses it until the operation completes.
+//   - len: the size of buf in bytes.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - srcAddr: the one peer to receive from, given FI_DIRECTED_RECV; FI_ADDR_UNSPEC for any.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Recv(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, srcAddr Addr, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1277,6 +2564,14 @@ func Recv(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, srcAddr Addr, co
 }
 
 // Recvmsg calls fi_recvmsg; see fi_msg(3).
+//
+//	ssize_t fi_recvmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - msg: the operation's buffers, peer and context; the provider uses the buffers until it
+//     completes.
+//   - flags: how to do this one operation, in place of the endpoint's OpFlags.
 func Recvmsg(ep *FidEp, msg *Msg, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1286,6 +2581,18 @@ func Recvmsg(ep *FidEp, msg *Msg, flags uint64) error {
 }
 
 // Recvv calls fi_recvv; see fi_msg(3).
+//
+//	ssize_t fi_recvv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
+//		fi_addr_t src_addr, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - iov: the local buffers; the provider uses them until the operation completes.
+//   - desc: a descriptor for each entry of iov, from MrDesc.
+//   - count: the number of entries in iov.
+//   - srcAddr: the one peer to receive from, given FI_DIRECTED_RECV; FI_ADDR_UNSPEC for any.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Recvv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, srcAddr Addr, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1295,6 +2602,26 @@ func Recvv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, srcAddr Addr, contex
 }
 
 // Reduce calls fi_reduce; see fi_collective(3).
+//
+//	ssize_t fi_reduce(struct fid_ep *ep, const void *buf, size_t count, void *desc, void *result,
+//		void *result_desc, fi_addr_t coll_addr, fi_addr_t root_addr, enum fi_datatype datatype,
+//		enum fi_op op, uint64_t flags, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - result: receives the result.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - collAddr: the group's collective address.
+//   - rootAddr: the member that is the root.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Reduce(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsafe.Pointer, resultDesc Desc, collAddr Addr, rootAddr Addr, datatype Datatype, op Op, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1304,6 +2631,25 @@ func Reduce(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsaf
 }
 
 // ReduceScatter calls fi_reduce_scatter; see fi_collective(3).
+//
+//	ssize_t fi_reduce_scatter(struct fid_ep *ep, const void *buf, size_t count, void *desc,
+//		void *result, void *result_desc, fi_addr_t coll_addr, enum fi_datatype datatype, enum fi_op op,
+//		uint64_t flags, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - result: receives the result.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - collAddr: the group's collective address.
+//   - datatype: the type of the elements.
+//   - op: the operation on each element.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func ReduceScatter(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsafe.Pointer, resultDesc Desc, collAddr Addr, datatype Datatype, op Op, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1313,6 +2659,14 @@ func ReduceScatter(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, resul
 }
 
 // Reject calls fi_reject; see fi_cm(3).
+//
+//	int fi_reject(struct fid_pep *pep, fid_t handle, const void *param, size_t paramlen)
+//
+// Parameters:
+//   - pep: the passive endpoint.
+//   - handle: the Handle of the connection request's Info.
+//   - param: data for the other side's event, or nil.
+//   - paramlen: the size of param in bytes; FI_OPT_CM_DATA_SIZE is the most.
 func Reject(pep *FidPep, handle *Fid, param unsafe.Pointer, paramlen uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1322,12 +2676,29 @@ func Reject(pep *FidPep, handle *Fid, param unsafe.Pointer, paramlen uint64) err
 }
 
 // RxAddr calls fi_rx_addr; see fi_av(3).
+//
+//	fi_addr_t fi_rx_addr(fi_addr_t fi_addr, int rx_index, int rx_ctx_bits)
+//
+// Parameters:
+//   - fiAddr: an entry of the address vector.
+//   - rxIndex: which of the peer's receive contexts.
+//   - rxCtxBits: the RxCtxBits that the address vector was opened with.
 func RxAddr(fiAddr Addr, rxIndex int32, rxCtxBits int32) Addr {
 	var c call.Frame
 	return fi_rx_addr(&c, fiAddr, rxIndex, rxCtxBits)
 }
 
 // RxContext calls fi_rx_context; see fi_endpoint(3).
+//
+//	int fi_rx_context(struct fid_ep *ep, int idx, struct fi_rx_attr *attr, struct fid_ep **rx_ep,
+//		void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - idx: which of the scalable endpoint's contexts.
+//   - attr: the attributes of the new object.
+//   - rxEp: receives the new receive context.
+//   - context: the caller's own value, which the new object keeps.
 func RxContext(ep *FidEp, idx int32, attr *RxAttr, rxEp **FidEp, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1337,6 +2708,11 @@ func RxContext(ep *FidEp, idx int32, attr *RxAttr, rxEp **FidEp, context unsafe.
 }
 
 // RxSizeLeft calls fi_rx_size_left; see fi_endpoint(3).
+//
+//	ssize_t fi_rx_size_left(struct fid_ep *ep)
+//
+// Parameters:
+//   - ep: the endpoint.
 //
 // Deprecated: libfabric deprecates it.
 func RxSizeLeft(ep *FidEp) (int, error) {
@@ -1348,6 +2724,15 @@ func RxSizeLeft(ep *FidEp) (int, error) {
 }
 
 // ScalableEp calls fi_scalable_ep; see fi_endpoint(3).
+//
+//	int fi_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **sep,
+//		void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - info: an entry from Getinfo, or for an endpoint that accepts, from the connection request.
+//   - sep: receives the new scalable endpoint.
+//   - context: the caller's own value, which the new object keeps.
 func ScalableEp(domain *FidDomain, info *Info, sep **FidEp, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1357,6 +2742,13 @@ func ScalableEp(domain *FidDomain, info *Info, sep **FidEp, context unsafe.Point
 }
 
 // ScalableEpBind calls fi_scalable_ep_bind; see fi_endpoint(3).
+//
+//	int fi_scalable_ep_bind(struct fid_ep *sep, struct fid *bfid, uint64_t flags)
+//
+// Parameters:
+//   - sep: the scalable endpoint.
+//   - bfid: the object to bind to it.
+//   - flags: what the bound object is for; the manual page has the bits for each kind.
 func ScalableEpBind(sep *FidEp, bfid *Fid, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1366,6 +2758,25 @@ func ScalableEpBind(sep *FidEp, bfid *Fid, flags uint64) error {
 }
 
 // Scatter calls fi_scatter; see fi_collective(3).
+//
+//	ssize_t fi_scatter(struct fid_ep *ep, const void *buf, size_t count, void *desc, void *result,
+//		void *result_desc, fi_addr_t coll_addr, fi_addr_t root_addr, enum fi_datatype datatype,
+//		uint64_t flags, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - count: the number of elements, each of type datatype.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - result: receives the result.
+//   - resultDesc: the descriptor of each buffer for results.
+//   - collAddr: the group's collective address.
+//   - rootAddr: the member that is the root.
+//   - datatype: the type of the elements.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Scatter(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsafe.Pointer, resultDesc Desc, collAddr Addr, rootAddr Addr, datatype Datatype, flags uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1375,6 +2786,19 @@ func Scatter(ep *FidEp, buf unsafe.Pointer, count uint64, desc Desc, result unsa
 }
 
 // Send calls fi_send; see fi_msg(3).
+//
+//	ssize_t fi_send(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t dest_addr,
+//		void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - len: the size of buf in bytes.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Send(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, destAddr Addr, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1384,6 +2808,20 @@ func Send(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, destAddr Addr, c
 }
 
 // Senddata calls fi_senddata; see fi_msg(3).
+//
+//	ssize_t fi_senddata(struct fid_ep *ep, const void *buf, size_t len, void *desc, uint64_t data,
+//		fi_addr_t dest_addr, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - len: the size of buf in bytes.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - data: goes into the peer's completion, as far as the domain's CqDataSize allows.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Senddata(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, data uint64, destAddr Addr, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1393,6 +2831,14 @@ func Senddata(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, data uint64,
 }
 
 // Sendmsg calls fi_sendmsg; see fi_msg(3).
+//
+//	ssize_t fi_sendmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - msg: the operation's buffers, peer and context; the provider uses the buffers until it
+//     completes.
+//   - flags: how to do this one operation, in place of the endpoint's OpFlags.
 func Sendmsg(ep *FidEp, msg *Msg, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1402,6 +2848,18 @@ func Sendmsg(ep *FidEp, msg *Msg, flags uint64) error {
 }
 
 // Sendv calls fi_sendv; see fi_msg(3).
+//
+//	ssize_t fi_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
+//		fi_addr_t dest_addr, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - iov: the local buffers; the provider uses them until the operation completes.
+//   - desc: a descriptor for each entry of iov, from MrDesc.
+//   - count: the number of entries in iov.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Sendv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, destAddr Addr, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1411,6 +2869,15 @@ func Sendv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, destAddr Addr, conte
 }
 
 // SetOps calls fi_set_ops; see fi_domain(3).
+//
+//	int fi_set_ops(struct fid *fid, const char *name, uint64_t flags, void *ops, void *context)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - name: the name of the interface.
+//   - flags: 0, or the bits that the manual page gives for this call.
+//   - ops: the functions for the provider to use.
+//   - context: what the interface of that name asks for.
 func SetOps(fid *Fid, name string, flags uint64, ops unsafe.Pointer, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1423,6 +2890,13 @@ func SetOps(fid *Fid, name string, flags uint64, ops unsafe.Pointer, context uns
 }
 
 // SetVal calls fi_set_val; see fi_control(3).
+//
+//	int fi_set_val(struct fid *fid, int name, void *val)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - name: which value.
+//   - val: points to the value.
 func SetVal(fid *Fid, name int32, val unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1432,6 +2906,13 @@ func SetVal(fid *Fid, name int32, val unsafe.Pointer) error {
 }
 
 // Setname calls fi_setname; see fi_cm(3).
+//
+//	int fi_setname(fid_t fid, void *addr, size_t addrlen)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - addr: an address, in the domain's address format.
+//   - addrlen: the size of addr in bytes.
 func Setname(fid *Fid, addr unsafe.Pointer, addrlen uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1441,6 +2922,15 @@ func Setname(fid *Fid, addr unsafe.Pointer, addrlen uint64) error {
 }
 
 // Setopt calls fi_setopt; see fi_endpoint(3).
+//
+//	int fi_setopt(fid_t fid, int level, int optname, const void *optval, size_t optlen)
+//
+// Parameters:
+//   - fid: the object, as in &ep.Fid.
+//   - level: the option's level, such as FI_OPT_ENDPOINT.
+//   - optname: the option, such as FI_OPT_MIN_MULTI_RECV.
+//   - optval: points to the value.
+//   - optlen: the size of optval in bytes.
 func Setopt(fid *Fid, level int32, optname int32, optval unsafe.Pointer, optlen uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1450,6 +2940,12 @@ func Setopt(fid *Fid, level int32, optname int32, optval unsafe.Pointer, optlen 
 }
 
 // Shutdown calls fi_shutdown; see fi_cm(3).
+//
+//	int fi_shutdown(struct fid_ep *ep, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - flags: 0, or the bits that the manual page gives for this call.
 func Shutdown(ep *FidEp, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1459,6 +2955,15 @@ func Shutdown(ep *FidEp, flags uint64) error {
 }
 
 // SrxContext calls fi_srx_context; see fi_endpoint(3).
+//
+//	int fi_srx_context(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **rx_ep,
+//		void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - attr: the attributes of the new object.
+//   - rxEp: receives the new receive context.
+//   - context: the caller's own value, which the new object keeps.
 func SrxContext(domain *FidDomain, attr *RxAttr, rxEp **FidEp, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1468,6 +2973,11 @@ func SrxContext(domain *FidDomain, attr *RxAttr, rxEp **FidEp, context unsafe.Po
 }
 
 // Strerror calls fi_strerror; see fi_errno(3).
+//
+//	const char *fi_strerror(int errnum)
+//
+// Parameters:
+//   - errnum: an error's number, without its minus sign.
 func Strerror(errnum int32) (string, error) {
 	var c call.Frame
 	r := call.GoString(fi_strerror(&c, errnum))
@@ -1478,6 +2988,15 @@ func Strerror(errnum int32) (string, error) {
 }
 
 // StxContext calls fi_stx_context; see fi_endpoint(3).
+//
+//	int fi_stx_context(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **stx,
+//		void *context)
+//
+// Parameters:
+//   - domain: the domain.
+//   - attr: the attributes of the new object.
+//   - stx: receives the new shared transmit context.
+//   - context: the caller's own value, which the new object keeps.
 func StxContext(domain *FidDomain, attr *TxAttr, stx **FidStx, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1487,24 +3006,50 @@ func StxContext(domain *FidDomain, attr *TxAttr, stx **FidStx, context unsafe.Po
 }
 
 // TagMpi calls fi_tag_mpi; see fabric(7). Added in libfabric 2.0.
+//
+//	uint64_t fi_tag_mpi(int tag, uint8_t payload_id)
+//
+// Parameters:
+//   - tag: the MPI tag.
+//   - payloadId: the kind of payload.
 func TagMpi(tag int32, payloadId uint8) uint64 {
 	var c call.Frame
 	return fi_tag_mpi(&c, tag, payloadId)
 }
 
 // TcDscpGet calls fi_tc_dscp_get; see fi_endpoint(3).
+//
+//	uint8_t fi_tc_dscp_get(uint32_t tclass)
+//
+// Parameters:
+//   - tclass: a traffic class from TcDscpSet.
 func TcDscpGet(tclass uint32) uint8 {
 	var c call.Frame
 	return fi_tc_dscp_get(&c, tclass)
 }
 
 // TcDscpSet calls fi_tc_dscp_set; see fi_endpoint(3).
+//
+//	uint32_t fi_tc_dscp_set(uint8_t dscp)
+//
+// Parameters:
+//   - dscp: a differentiated services code point.
 func TcDscpSet(dscp uint8) uint32 {
 	var c call.Frame
 	return fi_tc_dscp_set(&c, dscp)
 }
 
 // Tinject calls fi_tinject; see fi_tagged(3).
+//
+//	ssize_t fi_tinject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t dest_addr,
+//		uint64_t tag)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the data, which may be reused as soon as the call returns.
+//   - len: the size of buf in bytes.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - tag: the message's tag.
 func Tinject(ep *FidEp, buf unsafe.Pointer, len uint64, destAddr Addr, tag uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1514,6 +3059,17 @@ func Tinject(ep *FidEp, buf unsafe.Pointer, len uint64, destAddr Addr, tag uint6
 }
 
 // Tinjectdata calls fi_tinjectdata; see fi_tagged(3).
+//
+//	ssize_t fi_tinjectdata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
+//		fi_addr_t dest_addr, uint64_t tag)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the data, which may be reused as soon as the call returns.
+//   - len: the size of buf in bytes.
+//   - data: goes into the peer's completion, as far as the domain's CqDataSize allows.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - tag: the message's tag.
 func Tinjectdata(ep *FidEp, buf unsafe.Pointer, len uint64, data uint64, destAddr Addr, tag uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1523,6 +3079,12 @@ func Tinjectdata(ep *FidEp, buf unsafe.Pointer, len uint64, data uint64, destAdd
 }
 
 // Tostr calls fi_tostr; see fi_fabric(3).
+//
+//	char *fi_tostr(const void *data, enum fi_type datatype)
+//
+// Parameters:
+//   - data: points to the value to describe.
+//   - datatype: what data points to.
 func Tostr(data unsafe.Pointer, datatype Type) (string, error) {
 	var c call.Frame
 	r := call.GoString(fi_tostr(&c, data, datatype))
@@ -1533,6 +3095,14 @@ func Tostr(data unsafe.Pointer, datatype Type) (string, error) {
 }
 
 // TostrR calls fi_tostr_r; see fabric(7).
+//
+//	char *fi_tostr_r(char *buf, size_t len, const void *data, enum fi_type datatype)
+//
+// Parameters:
+//   - buf: receives the text.
+//   - len: the size of buf in bytes.
+//   - data: points to the value to describe.
+//   - datatype: what data points to.
 func TostrR(buf *byte, len uint64, data unsafe.Pointer, datatype Type) (string, error) {
 	var c call.Frame
 	r := call.GoString(fi_tostr_r(&c, buf, len, data, datatype))
@@ -1543,6 +3113,21 @@ func TostrR(buf *byte, len uint64, data unsafe.Pointer, datatype Type) (string, 
 }
 
 // Trecv calls fi_trecv; see fi_tagged(3).
+//
+//	ssize_t fi_trecv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t src_addr,
+//		uint64_t tag, uint64_t ignore, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: receives the data; the provider uses it until the operation completes.
+//   - len: the size of buf in bytes.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - srcAddr: the one peer to receive from, given FI_DIRECTED_RECV; FI_ADDR_UNSPEC for any.
+//   - tag: the tag to match.
+//   - ignore: the bits of the tag that need not match.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Trecv(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, srcAddr Addr, tag uint64, ignore uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1552,6 +3137,14 @@ func Trecv(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, srcAddr Addr, t
 }
 
 // Trecvmsg calls fi_trecvmsg; see fi_tagged(3).
+//
+//	ssize_t fi_trecvmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - msg: the operation's buffers, peer and context; the provider uses the buffers until it
+//     completes.
+//   - flags: how to do this one operation, in place of the endpoint's OpFlags.
 func Trecvmsg(ep *FidEp, msg *MsgTagged, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1561,6 +3154,20 @@ func Trecvmsg(ep *FidEp, msg *MsgTagged, flags uint64) error {
 }
 
 // Trecvv calls fi_trecvv; see fi_tagged(3).
+//
+//	ssize_t fi_trecvv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
+//		fi_addr_t src_addr, uint64_t tag, uint64_t ignore, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - iov: the local buffers; the provider uses them until the operation completes.
+//   - desc: a descriptor for each entry of iov, from MrDesc.
+//   - count: the number of entries in iov.
+//   - srcAddr: the one peer to receive from, given FI_DIRECTED_RECV; FI_ADDR_UNSPEC for any.
+//   - tag: the tag to match.
+//   - ignore: the bits of the tag that need not match.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Trecvv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, srcAddr Addr, tag uint64, ignore uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1570,6 +3177,13 @@ func Trecvv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, srcAddr Addr, tag u
 }
 
 // Trywait calls fi_trywait; see fi_poll(3).
+//
+//	int fi_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
+//
+// Parameters:
+//   - fabric: the fabric.
+//   - fids: the queues and counters that the caller is about to block on.
+//   - count: the number of fids.
 func Trywait(fabric *FidFabric, fids **Fid, count int32) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1579,6 +3193,20 @@ func Trywait(fabric *FidFabric, fids **Fid, count int32) error {
 }
 
 // Tsend calls fi_tsend; see fi_tagged(3).
+//
+//	ssize_t fi_tsend(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t dest_addr,
+//		uint64_t tag, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - len: the size of buf in bytes.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - tag: the message's tag.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Tsend(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, destAddr Addr, tag uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1588,6 +3216,21 @@ func Tsend(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, destAddr Addr, 
 }
 
 // Tsenddata calls fi_tsenddata; see fi_tagged(3).
+//
+//	ssize_t fi_tsenddata(struct fid_ep *ep, const void *buf, size_t len, void *desc, uint64_t data,
+//		fi_addr_t dest_addr, uint64_t tag, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - len: the size of buf in bytes.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - data: goes into the peer's completion, as far as the domain's CqDataSize allows.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - tag: the message's tag.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Tsenddata(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, data uint64, destAddr Addr, tag uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1597,6 +3240,14 @@ func Tsenddata(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, data uint64
 }
 
 // Tsendmsg calls fi_tsendmsg; see fi_tagged(3).
+//
+//	ssize_t fi_tsendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - msg: the operation's buffers, peer and context; the provider uses the buffers until it
+//     completes.
+//   - flags: how to do this one operation, in place of the endpoint's OpFlags.
 func Tsendmsg(ep *FidEp, msg *MsgTagged, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1606,6 +3257,19 @@ func Tsendmsg(ep *FidEp, msg *MsgTagged, flags uint64) error {
 }
 
 // Tsendv calls fi_tsendv; see fi_tagged(3).
+//
+//	ssize_t fi_tsendv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
+//		fi_addr_t dest_addr, uint64_t tag, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - iov: the local buffers; the provider uses them until the operation completes.
+//   - desc: a descriptor for each entry of iov, from MrDesc.
+//   - count: the number of entries in iov.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - tag: the message's tag.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Tsendv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, destAddr Addr, tag uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1615,6 +3279,16 @@ func Tsendv(ep *FidEp, iov *Iovec, desc *Desc, count uint64, destAddr Addr, tag 
 }
 
 // TxContext calls fi_tx_context; see fi_endpoint(3).
+//
+//	int fi_tx_context(struct fid_ep *ep, int idx, struct fi_tx_attr *attr, struct fid_ep **tx_ep,
+//		void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - idx: which of the scalable endpoint's contexts.
+//   - attr: the attributes of the new object.
+//   - txEp: receives the new transmit context.
+//   - context: the caller's own value, which the new object keeps.
 func TxContext(ep *FidEp, idx int32, attr *TxAttr, txEp **FidEp, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1624,6 +3298,11 @@ func TxContext(ep *FidEp, idx int32, attr *TxAttr, txEp **FidEp, context unsafe.
 }
 
 // TxSizeLeft calls fi_tx_size_left; see fi_endpoint(3).
+//
+//	ssize_t fi_tx_size_left(struct fid_ep *ep)
+//
+// Parameters:
+//   - ep: the endpoint.
 //
 // Deprecated: libfabric deprecates it.
 func TxSizeLeft(ep *FidEp) (int, error) {
@@ -1635,6 +3314,8 @@ func TxSizeLeft(ep *FidEp) (int, error) {
 }
 
 // Version calls fi_version; see fi_version(3).
+//
+//	uint32_t fi_version(void)
 func Version() (uint32, error) {
 	var c call.Frame
 	r := fi_version(&c)
@@ -1645,6 +3326,12 @@ func Version() (uint32, error) {
 }
 
 // Wait calls fi_wait; see fi_poll(3).
+//
+//	int fi_wait(struct fid_wait *waitset, int timeout)
+//
+// Parameters:
+//   - waitset: the wait set.
+//   - timeout: the longest wait in milliseconds, or a negative number for no limit.
 //
 // Deprecated: libfabric deprecates it.
 func Wait(waitset *FidWait, timeout int32) error {
@@ -1657,6 +3344,13 @@ func Wait(waitset *FidWait, timeout int32) error {
 
 // WaitOpen calls fi_wait_open; see fi_poll(3).
 //
+//	int fi_wait_open(struct fid_fabric *fabric, struct fi_wait_attr *attr, struct fid_wait **waitset)
+//
+// Parameters:
+//   - fabric: the fabric.
+//   - attr: the attributes of the new object.
+//   - waitset: receives the new wait set.
+//
 // Deprecated: libfabric deprecates it.
 func WaitOpen(fabric *FidFabric, attr *WaitAttr, waitset **FidWait) error {
 	if !call.Supported {
@@ -1667,6 +3361,22 @@ func WaitOpen(fabric *FidFabric, attr *WaitAttr, waitset **FidWait) error {
 }
 
 // Write calls fi_write; see fi_rma(3).
+//
+//	ssize_t fi_write(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t dest_addr,
+//		uint64_t addr, uint64_t key, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - len: the size of buf in bytes.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Write(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, destAddr Addr, addr uint64, key uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1676,6 +3386,23 @@ func Write(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, destAddr Addr, 
 }
 
 // Writedata calls fi_writedata; see fi_rma(3).
+//
+//	ssize_t fi_writedata(struct fid_ep *ep, const void *buf, size_t len, void *desc, uint64_t data,
+//		fi_addr_t dest_addr, uint64_t addr, uint64_t key, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - buf: the local data; the provider uses it until the operation completes.
+//   - len: the size of buf in bytes.
+//   - desc: the descriptor of buf, from MrDesc; needed under FI_MR_LOCAL, and for a device's
+//     memory.
+//   - data: goes into the peer's completion, as far as the domain's CqDataSize allows.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Writedata(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, data uint64, destAddr Addr, addr uint64, key uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1685,6 +3412,14 @@ func Writedata(ep *FidEp, buf unsafe.Pointer, len uint64, desc Desc, data uint64
 }
 
 // Writemsg calls fi_writemsg; see fi_rma(3).
+//
+//	ssize_t fi_writemsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - msg: the operation's buffers, peer and context; the provider uses the buffers until it
+//     completes.
+//   - flags: how to do this one operation, in place of the endpoint's OpFlags.
 func Writemsg(ep *FidEp, msg *MsgRma, flags uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1694,6 +3429,21 @@ func Writemsg(ep *FidEp, msg *MsgRma, flags uint64) error {
 }
 
 // Writev calls fi_writev; see fi_rma(3).
+//
+//	ssize_t fi_writev(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
+//		fi_addr_t dest_addr, uint64_t addr, uint64_t key, void *context)
+//
+// Parameters:
+//   - ep: the endpoint.
+//   - iov: the local buffers; the provider uses them until the operation completes.
+//   - desc: a descriptor for each entry of iov, from MrDesc.
+//   - count: the number of entries in iov.
+//   - destAddr: the peer's entry in the address vector; a connected endpoint ignores it.
+//   - addr: where in the peer's region: a virtual address under FI_MR_VIRT_ADDR, and otherwise an
+//     offset.
+//   - key: the key of the peer's region.
+//   - context: comes back in the completion; under the mode FI_CONTEXT or FI_CONTEXT2, it must be a
+//     Context or Context2 that the provider may use until then.
 func Writev(ep *FidEp, iov *Iovec, desc *Desc, count uint64, destAddr Addr, addr uint64, key uint64, context unsafe.Pointer) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1703,30 +3453,58 @@ func Writev(ep *FidEp, iov *Iovec, desc *Desc, count uint64, destAddr Addr, addr
 }
 
 // FI_MAJOR does what the macro FI_MAJOR does; see fabric(7).
+//
+//	uint32_t FI_MAJOR(uint32_t version)
+//
+// Parameters:
+//   - version: a version from FI_VERSION.
 func FI_MAJOR(version uint32) uint32 {
 	var c call.Frame
 	return macro_FI_MAJOR(&c, version)
 }
 
 // FI_MINOR does what the macro FI_MINOR does; see fabric(7).
+//
+//	uint32_t FI_MINOR(uint32_t version)
+//
+// Parameters:
+//   - version: a version from FI_VERSION.
 func FI_MINOR(version uint32) uint32 {
 	var c call.Frame
 	return macro_FI_MINOR(&c, version)
 }
 
 // FI_VERSION does what the macro FI_VERSION does; see fabric(7).
+//
+//	uint32_t FI_VERSION(uint32_t major, uint32_t minor)
+//
+// Parameters:
+//   - major: the 1 of 1.17.
+//   - minor: the 17 of 1.17.
 func FI_VERSION(major uint32, minor uint32) uint32 {
 	var c call.Frame
 	return macro_FI_VERSION(&c, major, minor)
 }
 
 // FI_VERSION_GE does what the macro FI_VERSION_GE does; see fabric(7).
+//
+//	_Bool FI_VERSION_GE(uint32_t v1, uint32_t v2)
+//
+// Parameters:
+//   - v1: the version on the left of the comparison.
+//   - v2: the version on its right.
 func FI_VERSION_GE(v1 uint32, v2 uint32) bool {
 	var c call.Frame
 	return macro_FI_VERSION_GE(&c, v1, v2)
 }
 
 // FI_VERSION_LT does what the macro FI_VERSION_LT does; see fabric(7).
+//
+//	_Bool FI_VERSION_LT(uint32_t v1, uint32_t v2)
+//
+// Parameters:
+//   - v1: the version on the left of the comparison.
+//   - v2: the version on its right.
 func FI_VERSION_LT(v1 uint32, v2 uint32) bool {
 	var c call.Frame
 	return macro_FI_VERSION_LT(&c, v1, v2)

@@ -8,6 +8,8 @@ import (
 )
 
 // CqFromIbvCqEx calls efadv_cq_from_ibv_cq_ex; see efadv(7).
+//
+//	struct efadv_cq *efadv_cq_from_ibv_cq_ex(struct ibv_cq_ex *ibvcqx)
 func CqFromIbvCqEx(ibvcqx *verbs.CqEx) (*Cq, error) {
 	var c call.Frame
 	if r := efadv_cq_from_ibv_cq_ex(&c, ibvcqx); r != nil {
@@ -17,6 +19,10 @@ func CqFromIbvCqEx(ibvcqx *verbs.CqEx) (*Cq, error) {
 }
 
 // CreateCompCntr calls efadv_create_comp_cntr; see efadv(7). Added in rdma-core 65.
+//
+//	struct ibv_comp_cntr *efadv_create_comp_cntr(struct ibv_context *ibvctx,
+//		struct ibv_comp_cntr_init_attr *attr, struct efadv_comp_cntr_init_attr *efa_attr,
+//		uint32_t inlen)
 func CreateCompCntr(ibvctx *verbs.Context, attr *verbs.CompCntrInitAttr, efaAttr *CompCntrInitAttr, inlen uint32) (*verbs.CompCntr, error) {
 	var c call.Frame
 	if r := efadv_create_comp_cntr(&c, ibvctx, attr, efaAttr, inlen); r != nil {
@@ -26,6 +32,9 @@ func CreateCompCntr(ibvctx *verbs.Context, attr *verbs.CompCntrInitAttr, efaAttr
 }
 
 // CreateCq calls efadv_create_cq; see efadv_create_cq(3).
+//
+//	struct ibv_cq_ex *efadv_create_cq(struct ibv_context *ibvctx,
+//		struct ibv_cq_init_attr_ex *attr_ex, struct efadv_cq_init_attr *efa_attr, uint32_t inlen)
 func CreateCq(ibvctx *verbs.Context, attrEx *verbs.CqInitAttrEx, efaAttr *CqInitAttr, inlen uint32) (*verbs.CqEx, error) {
 	var c call.Frame
 	if r := efadv_create_cq(&c, ibvctx, attrEx, efaAttr, inlen); r != nil {
@@ -35,6 +44,9 @@ func CreateCq(ibvctx *verbs.Context, attrEx *verbs.CqInitAttrEx, efaAttr *CqInit
 }
 
 // CreateDriverQp calls efadv_create_driver_qp; see efadv_create_driver_qp(3).
+//
+//	struct ibv_qp *efadv_create_driver_qp(struct ibv_pd *ibvpd, struct ibv_qp_init_attr *attr,
+//		uint32_t driver_qp_type)
 func CreateDriverQp(ibvpd *verbs.Pd, attr *verbs.QpInitAttr, driverQpType uint32) (*verbs.Qp, error) {
 	var c call.Frame
 	if r := efadv_create_driver_qp(&c, ibvpd, attr, driverQpType); r != nil {
@@ -44,6 +56,9 @@ func CreateDriverQp(ibvpd *verbs.Pd, attr *verbs.QpInitAttr, driverQpType uint32
 }
 
 // CreateQpEx calls efadv_create_qp_ex; see efadv_create_qp_ex(3).
+//
+//	struct ibv_qp *efadv_create_qp_ex(struct ibv_context *ibvctx,
+//		struct ibv_qp_init_attr_ex *attr_ex, struct efadv_qp_init_attr *efa_attr, uint32_t inlen)
 func CreateQpEx(ibvctx *verbs.Context, attrEx *verbs.QpInitAttrEx, efaAttr *QpInitAttr, inlen uint32) (*verbs.Qp, error) {
 	var c call.Frame
 	if r := efadv_create_qp_ex(&c, ibvctx, attrEx, efaAttr, inlen); r != nil {
@@ -53,18 +68,26 @@ func CreateQpEx(ibvctx *verbs.Context, attrEx *verbs.QpInitAttrEx, efaAttr *QpIn
 }
 
 // GetMaxRqDepth calls efadv_get_max_rq_depth; see efadv_get_rq_max_depth(3). Added in rdma-core 63.
+//
+//	int efadv_get_max_rq_depth(struct ibv_context *ibvctx, struct efadv_rq_depth_attr *attr,
+//		uint32_t inlen)
 func GetMaxRqDepth(ibvctx *verbs.Context, attr *RqDepthAttr, inlen uint32) (int, error) {
 	var c call.Frame
 	return call.Counted(&c, int64(efadv_get_max_rq_depth(&c, ibvctx, attr, inlen)))
 }
 
 // GetMaxSqDepth calls efadv_get_max_sq_depth; see efadv_get_sq_max_depth(3). Added in rdma-core 63.
+//
+//	int efadv_get_max_sq_depth(struct ibv_context *ibvctx, struct efadv_sq_depth_attr *attr,
+//		uint32_t inlen)
 func GetMaxSqDepth(ibvctx *verbs.Context, attr *SqDepthAttr, inlen uint32) (int, error) {
 	var c call.Frame
 	return call.Counted(&c, int64(efadv_get_max_sq_depth(&c, ibvctx, attr, inlen)))
 }
 
 // QpFromIbvQpEx calls efadv_qp_from_ibv_qp_ex; see efadv(7). Added in rdma-core 64.
+//
+//	struct efadv_qp *efadv_qp_from_ibv_qp_ex(struct ibv_qp_ex *ibvqpx)
 func QpFromIbvQpEx(ibvqpx *verbs.QpEx) (*Qp, error) {
 	var c call.Frame
 	if r := efadv_qp_from_ibv_qp_ex(&c, ibvqpx); r != nil {
@@ -74,36 +97,50 @@ func QpFromIbvQpEx(ibvqpx *verbs.QpEx) (*Qp, error) {
 }
 
 // QueryAh calls efadv_query_ah; see efadv_query_ah(3).
+//
+//	int efadv_query_ah(struct ibv_ah *ibvah, struct efadv_ah_attr *attr, uint32_t inlen)
 func QueryAh(ibvah *verbs.Ah, attr *AhAttr, inlen uint32) error {
 	var c call.Frame
 	return call.Status(&c, int64(efadv_query_ah(&c, ibvah, attr, inlen)))
 }
 
 // QueryCq calls efadv_query_cq; see efadv_query_cq(3). Added in rdma-core 59.
+//
+//	int efadv_query_cq(struct ibv_cq *ibvcq, struct efadv_cq_attr *attr, uint32_t inlen)
 func QueryCq(ibvcq *verbs.Cq, attr *CqAttr, inlen uint32) error {
 	var c call.Frame
 	return call.Status(&c, int64(efadv_query_cq(&c, ibvcq, attr, inlen)))
 }
 
 // QueryDevice calls efadv_query_device; see efadv_query_device(3).
+//
+//	int efadv_query_device(struct ibv_context *ibvctx, struct efadv_device_attr *attr,
+//		uint32_t inlen)
 func QueryDevice(ibvctx *verbs.Context, attr *DeviceAttr, inlen uint32) error {
 	var c call.Frame
 	return call.Status(&c, int64(efadv_query_device(&c, ibvctx, attr, inlen)))
 }
 
 // QueryMr calls efadv_query_mr; see efadv_query_mr(3). Added in rdma-core 50.
+//
+//	int efadv_query_mr(struct ibv_mr *ibvmr, struct efadv_mr_attr *attr, uint32_t inlen)
 func QueryMr(ibvmr *verbs.Mr, attr *MrAttr, inlen uint32) error {
 	var c call.Frame
 	return call.Status(&c, int64(efadv_query_mr(&c, ibvmr, attr, inlen)))
 }
 
 // QueryQpWqs calls efadv_query_qp_wqs; see efadv_query_qp_wqs(3). Added in rdma-core 59.
+//
+//	int efadv_query_qp_wqs(struct ibv_qp *ibvqp, struct efadv_wq_attr *sq_attr,
+//		struct efadv_wq_attr *rq_attr, uint32_t inlen)
 func QueryQpWqs(ibvqp *verbs.Qp, sqAttr *WqAttr, rqAttr *WqAttr, inlen uint32) error {
 	var c call.Frame
 	return call.Status(&c, int64(efadv_query_qp_wqs(&c, ibvqp, sqAttr, rqAttr, inlen)))
 }
 
 // WcIsUnsolicited calls efadv_wc_is_unsolicited; see efadv(7). Added in rdma-core 52.
+//
+//	_Bool efadv_wc_is_unsolicited(struct efadv_cq *efadv_cq)
 func WcIsUnsolicited(efadvCq *Cq) bool {
 	var c call.Frame
 	r := efadv_wc_is_unsolicited(&c, efadvCq)
@@ -112,6 +149,8 @@ func WcIsUnsolicited(efadvCq *Cq) bool {
 }
 
 // WcReadSgid calls efadv_wc_read_sgid; see efadv_create_cq(3).
+//
+//	int efadv_wc_read_sgid(struct efadv_cq *efadv_cq, union ibv_gid *sgid)
 func WcReadSgid(efadvCq *Cq, sgid *verbs.Gid) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -122,6 +161,8 @@ func WcReadSgid(efadvCq *Cq, sgid *verbs.Gid) error {
 
 // WrSetProcessingHints calls efadv_wr_set_processing_hints; see efadv_wr_set_processing_hints(3).
 // Added in rdma-core 64.
+//
+//	void efadv_wr_set_processing_hints(struct efadv_qp *efadv_qp, uint32_t hints)
 func WrSetProcessingHints(efadvQp *Qp, hints uint32) {
 	var c call.Frame
 	efadv_wr_set_processing_hints(&c, efadvQp, hints)

@@ -11,36 +11,49 @@ import (
 )
 
 // Accept calls rdma_accept; see rdma_accept(3).
+//
+//	int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 func Accept(id *CmId, connParam *ConnParam) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_accept(&c, id, connParam)))
 }
 
 // AckCmEvent calls rdma_ack_cm_event; see rdma_ack_cm_event(3).
+//
+//	int rdma_ack_cm_event(struct rdma_cm_event *event)
 func AckCmEvent(event *CmEvent) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_ack_cm_event(&c, event)))
 }
 
 // BindAddr calls rdma_bind_addr; see rdma_bind_addr(3).
+//
+//	int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 func BindAddr(id *CmId, addr *sys.Sockaddr) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_bind_addr(&c, id, addr)))
 }
 
 // Connect calls rdma_connect; see rdma_connect(3).
+//
+//	int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 func Connect(id *CmId, connParam *ConnParam) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_connect(&c, id, connParam)))
 }
 
 // CreateEp calls rdma_create_ep; see rdma_create_ep(3).
+//
+//	int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *res, struct ibv_pd *pd,
+//		struct ibv_qp_init_attr *qp_init_attr)
 func CreateEp(id **CmId, res *Addrinfo, pd *verbs.Pd, qpInitAttr *verbs.QpInitAttr) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_create_ep(&c, id, res, pd, qpInitAttr)))
 }
 
 // CreateEventChannel calls rdma_create_event_channel; see rdma_create_event_channel(3).
+//
+//	struct rdma_event_channel *rdma_create_event_channel(void)
 func CreateEventChannel() (*EventChannel, error) {
 	var c call.Frame
 	if r := rdma_create_event_channel(&c); r != nil {
@@ -50,60 +63,82 @@ func CreateEventChannel() (*EventChannel, error) {
 }
 
 // CreateId calls rdma_create_id; see rdma_create_id(3).
+//
+//	int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context,
+//		enum rdma_port_space ps)
 func CreateId(channel *EventChannel, id **CmId, context unsafe.Pointer, ps PortSpace) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_create_id(&c, channel, id, context, ps)))
 }
 
 // CreateQp calls rdma_create_qp; see rdma_create_qp(3).
+//
+//	int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd,
+//		struct ibv_qp_init_attr *qp_init_attr)
 func CreateQp(id *CmId, pd *verbs.Pd, qpInitAttr *verbs.QpInitAttr) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_create_qp(&c, id, pd, qpInitAttr)))
 }
 
 // CreateQpEx calls rdma_create_qp_ex; see rdma_cm(7).
+//
+//	int rdma_create_qp_ex(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *qp_init_attr)
 func CreateQpEx(id *CmId, qpInitAttr *verbs.QpInitAttrEx) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_create_qp_ex(&c, id, qpInitAttr)))
 }
 
 // DestroyEp calls rdma_destroy_ep; see rdma_destroy_ep(3).
+//
+//	void rdma_destroy_ep(struct rdma_cm_id *id)
 func DestroyEp(id *CmId) {
 	var c call.Frame
 	rdma_destroy_ep(&c, id)
 }
 
 // DestroyEventChannel calls rdma_destroy_event_channel; see rdma_destroy_event_channel(3).
+//
+//	void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 func DestroyEventChannel(channel *EventChannel) {
 	var c call.Frame
 	rdma_destroy_event_channel(&c, channel)
 }
 
 // DestroyId calls rdma_destroy_id; see rdma_destroy_id(3).
+//
+//	int rdma_destroy_id(struct rdma_cm_id *id)
 func DestroyId(id *CmId) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_destroy_id(&c, id)))
 }
 
 // DestroyQp calls rdma_destroy_qp; see rdma_destroy_qp(3).
+//
+//	void rdma_destroy_qp(struct rdma_cm_id *id)
 func DestroyQp(id *CmId) {
 	var c call.Frame
 	rdma_destroy_qp(&c, id)
 }
 
 // Disconnect calls rdma_disconnect; see rdma_disconnect(3).
+//
+//	int rdma_disconnect(struct rdma_cm_id *id)
 func Disconnect(id *CmId) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_disconnect(&c, id)))
 }
 
 // Establish calls rdma_establish; see rdma_establish(3).
+//
+//	int rdma_establish(struct rdma_cm_id *id)
 func Establish(id *CmId) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_establish(&c, id)))
 }
 
 // EventStr calls rdma_event_str; see rdma_event_str(3).
+//
+//	const char *rdma_event_str(enum rdma_cm_event_type event)
 func EventStr(event CmEventType) (string, error) {
 	var c call.Frame
 	r := call.GoString(rdma_event_str(&c, event))
@@ -114,24 +149,32 @@ func EventStr(event CmEventType) (string, error) {
 }
 
 // FreeDevices calls rdma_free_devices; see rdma_free_devices(3).
+//
+//	void rdma_free_devices(struct ibv_context **list)
 func FreeDevices(list **verbs.Context) {
 	var c call.Frame
 	rdma_free_devices(&c, list)
 }
 
 // Freeaddrinfo calls rdma_freeaddrinfo; see rdma_freeaddrinfo(3).
+//
+//	void rdma_freeaddrinfo(struct rdma_addrinfo *res)
 func Freeaddrinfo(res *Addrinfo) {
 	var c call.Frame
 	rdma_freeaddrinfo(&c, res)
 }
 
 // GetCmEvent calls rdma_get_cm_event; see rdma_get_cm_event(3).
+//
+//	int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 func GetCmEvent(channel *EventChannel, event **CmEvent) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_get_cm_event(&c, channel, event)))
 }
 
 // GetDevices calls rdma_get_devices; see rdma_get_devices(3).
+//
+//	struct ibv_context **rdma_get_devices(int *num_devices)
 func GetDevices(numDevices *int32) (**verbs.Context, error) {
 	var c call.Frame
 	if r := rdma_get_devices(&c, numDevices); r != nil {
@@ -141,6 +184,8 @@ func GetDevices(numDevices *int32) (**verbs.Context, error) {
 }
 
 // GetDstPort calls rdma_get_dst_port; see rdma_get_dst_port(3).
+//
+//	__be16 rdma_get_dst_port(struct rdma_cm_id *id)
 func GetDstPort(id *CmId) (sys.Be16, error) {
 	var c call.Frame
 	r := rdma_get_dst_port(&c, id)
@@ -151,30 +196,40 @@ func GetDstPort(id *CmId) (sys.Be16, error) {
 }
 
 // GetLocalAddr calls rdma_get_local_addr; see rdma_get_local_addr(3).
+//
+//	struct sockaddr *rdma_get_local_addr(struct rdma_cm_id *id)
 func GetLocalAddr(id *CmId) *sys.Sockaddr {
 	var c call.Frame
 	return rdma_get_local_addr(&c, id)
 }
 
 // GetPeerAddr calls rdma_get_peer_addr; see rdma_get_peer_addr(3).
+//
+//	struct sockaddr *rdma_get_peer_addr(struct rdma_cm_id *id)
 func GetPeerAddr(id *CmId) *sys.Sockaddr {
 	var c call.Frame
 	return rdma_get_peer_addr(&c, id)
 }
 
 // GetRemoteEce calls rdma_get_remote_ece; see rdma_get_remote_ece(3).
+//
+//	int rdma_get_remote_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
 func GetRemoteEce(id *CmId, ece *verbs.Ece) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_get_remote_ece(&c, id, ece)))
 }
 
 // GetRequest calls rdma_get_request; see rdma_get_request(3).
+//
+//	int rdma_get_request(struct rdma_cm_id *listen, struct rdma_cm_id **id)
 func GetRequest(listen *CmId, id **CmId) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_get_request(&c, listen, id)))
 }
 
 // GetSrcPort calls rdma_get_src_port; see rdma_get_src_port(3).
+//
+//	__be16 rdma_get_src_port(struct rdma_cm_id *id)
 func GetSrcPort(id *CmId) (sys.Be16, error) {
 	var c call.Frame
 	r := rdma_get_src_port(&c, id)
@@ -186,6 +241,9 @@ func GetSrcPort(id *CmId) (sys.Be16, error) {
 
 // Getaddrinfo calls rdma_getaddrinfo; see rdma_getaddrinfo(3). An empty node is NULL. An empty
 // service is NULL. With an error, it returns the function's own failure code.
+//
+//	int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_addrinfo *hints,
+//		struct rdma_addrinfo **res)
 func Getaddrinfo(node string, service string, hints *Addrinfo, res **Addrinfo) (int32, error) {
 	if err := call.CheckStrings(node, service); err != nil {
 		return 0, err
@@ -196,66 +254,90 @@ func Getaddrinfo(node string, service string, hints *Addrinfo, res **Addrinfo) (
 }
 
 // InitQpAttr calls rdma_init_qp_attr; see rdma_init_qp_attr(3).
+//
+//	int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *qp_attr_mask)
 func InitQpAttr(id *CmId, qpAttr *verbs.QpAttr, qpAttrMask *int32) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_init_qp_attr(&c, id, qpAttr, qpAttrMask)))
 }
 
 // JoinMulticast calls rdma_join_multicast; see rdma_join_multicast(3).
+//
+//	int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, void *context)
 func JoinMulticast(id *CmId, addr *sys.Sockaddr, context unsafe.Pointer) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_join_multicast(&c, id, addr, context)))
 }
 
 // JoinMulticastEx calls rdma_join_multicast_ex; see rdma_join_multicast_ex(3).
+//
+//	int rdma_join_multicast_ex(struct rdma_cm_id *id, struct rdma_cm_join_mc_attr_ex *mc_join_attr,
+//		void *context)
 func JoinMulticastEx(id *CmId, mcJoinAttr *CmJoinMcAttrEx, context unsafe.Pointer) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_join_multicast_ex(&c, id, mcJoinAttr, context)))
 }
 
 // LeaveMulticast calls rdma_leave_multicast; see rdma_leave_multicast(3).
+//
+//	int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
 func LeaveMulticast(id *CmId, addr *sys.Sockaddr) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_leave_multicast(&c, id, addr)))
 }
 
 // Listen calls rdma_listen; see rdma_listen(3).
+//
+//	int rdma_listen(struct rdma_cm_id *id, int backlog)
 func Listen(id *CmId, backlog int32) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_listen(&c, id, backlog)))
 }
 
 // MigrateId calls rdma_migrate_id; see rdma_migrate_id(3).
+//
+//	int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 func MigrateId(id *CmId, channel *EventChannel) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_migrate_id(&c, id, channel)))
 }
 
 // Notify calls rdma_notify; see rdma_notify(3).
+//
+//	int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 func Notify(id *CmId, event verbs.EventType) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_notify(&c, id, event)))
 }
 
 // QueryAddrinfo calls rdma_query_addrinfo; see rdma_query_addrinfo(3). Added in rdma-core 60.
+//
+//	int rdma_query_addrinfo(struct rdma_cm_id *id, struct rdma_addrinfo **info)
 func QueryAddrinfo(id *CmId, info **Addrinfo) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_query_addrinfo(&c, id, info)))
 }
 
 // Reject calls rdma_reject; see rdma_reject(3).
+//
+//	int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
 func Reject(id *CmId, privateData unsafe.Pointer, privateDataLen uint8) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_reject(&c, id, privateData, privateDataLen)))
 }
 
 // RejectEce calls rdma_reject_ece; see rdma_cm(7).
+//
+//	int rdma_reject_ece(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
 func RejectEce(id *CmId, privateData unsafe.Pointer, privateDataLen uint8) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_reject_ece(&c, id, privateData, privateDataLen)))
 }
 
 // ResolveAddr calls rdma_resolve_addr; see rdma_resolve_addr(3).
+//
+//	int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr,
+//		struct sockaddr *dst_addr, int timeout_ms)
 func ResolveAddr(id *CmId, srcAddr *sys.Sockaddr, dstAddr *sys.Sockaddr, timeoutMs int32) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_resolve_addr(&c, id, srcAddr, dstAddr, timeoutMs)))
@@ -263,6 +345,9 @@ func ResolveAddr(id *CmId, srcAddr *sys.Sockaddr, dstAddr *sys.Sockaddr, timeout
 
 // ResolveAddrinfo calls rdma_resolve_addrinfo; see rdma_resolve_addrinfo(3). An empty node is NULL.
 // An empty service is NULL. Added in rdma-core 60.
+//
+//	int rdma_resolve_addrinfo(struct rdma_cm_id *id, const char *node, const char *service,
+//		const struct rdma_addrinfo *hints)
 func ResolveAddrinfo(id *CmId, node string, service string, hints *Addrinfo) error {
 	if err := call.CheckStrings(node, service); err != nil {
 		return err
@@ -272,24 +357,33 @@ func ResolveAddrinfo(id *CmId, node string, service string, hints *Addrinfo) err
 }
 
 // ResolveRoute calls rdma_resolve_route; see rdma_resolve_route(3).
+//
+//	int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 func ResolveRoute(id *CmId, timeoutMs int32) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_resolve_route(&c, id, timeoutMs)))
 }
 
 // SetLocalEce calls rdma_set_local_ece; see rdma_set_local_ece(3).
+//
+//	int rdma_set_local_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
 func SetLocalEce(id *CmId, ece *verbs.Ece) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_set_local_ece(&c, id, ece)))
 }
 
 // SetOption calls rdma_set_option; see rdma_set_option(3).
+//
+//	int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
 func SetOption(id *CmId, level int32, optname int32, optval unsafe.Pointer, optlen uint64) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_set_option(&c, id, level, optname, optval, optlen)))
 }
 
 // WriteCmEvent calls rdma_write_cm_event; see rdma_write_cm_event(3). Added in rdma-core 60.
+//
+//	int rdma_write_cm_event(struct rdma_cm_id *id, enum rdma_cm_event_type event, int status,
+//		uint64_t arg)
 func WriteCmEvent(id *CmId, event CmEventType, statusArg int32, arg uint64) error {
 	var c call.Frame
 	return call.Status(&c, int64(rdma_write_cm_event(&c, id, event, statusArg, arg)))

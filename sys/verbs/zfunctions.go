@@ -10,18 +10,25 @@ import (
 )
 
 // AckAsyncEvent calls ibv_ack_async_event; see ibv_get_async_event(3).
+//
+//	void ibv_ack_async_event(struct ibv_async_event *event)
 func AckAsyncEvent(event *AsyncEvent) {
 	var c call.Frame
 	ibv_ack_async_event(&c, event)
 }
 
 // AckCqEvents calls ibv_ack_cq_events; see ibv_get_cq_event(3).
+//
+//	void ibv_ack_cq_events(struct ibv_cq *cq, unsigned nevents)
 func AckCqEvents(cq *Cq, nevents uint32) {
 	var c call.Frame
 	ibv_ack_cq_events(&c, cq, nevents)
 }
 
 // AdviseMr calls ibv_advise_mr; see ibv_advise_mr(3).
+//
+//	int ibv_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+//		struct ibv_sge *sg_list, uint32_t num_sge)
 func AdviseMr(pd *Pd, advice AdviseMrAdvice, flags uint32, sgList *Sge, numSge uint32) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -31,6 +38,8 @@ func AdviseMr(pd *Pd, advice AdviseMrAdvice, flags uint32, sgList *Sge, numSge u
 }
 
 // AllocBuf calls ibv_alloc_buf; see ibv_alloc_buf(3). Added in rdma-core 64.
+//
+//	void *ibv_alloc_buf(struct ibv_pd *pd, size_t size, struct ibv_buf **buf)
 func AllocBuf(pd *Pd, size uint64, buf **Buf) (unsafe.Pointer, error) {
 	var c call.Frame
 	if r := ibv_alloc_buf(&c, pd, size, buf); r != nil {
@@ -40,6 +49,8 @@ func AllocBuf(pd *Pd, size uint64, buf **Buf) (unsafe.Pointer, error) {
 }
 
 // AllocDm calls ibv_alloc_dm; see ibv_alloc_dm(3).
+//
+//	struct ibv_dm *ibv_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
 func AllocDm(context *Context, attr *AllocDmAttr) (*Dm, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -52,6 +63,8 @@ func AllocDm(context *Context, attr *AllocDmAttr) (*Dm, error) {
 }
 
 // AllocDmah calls ibv_alloc_dmah; see ibv_alloc_dmah(3). Added in rdma-core 59.
+//
+//	struct ibv_dmah *ibv_alloc_dmah(struct ibv_context *context, struct ibv_dmah_init_attr *attr)
 func AllocDmah(context *Context, attr *DmahInitAttr) (*Dmah, error) {
 	var c call.Frame
 	if r := ibv_alloc_dmah(&c, context, attr); r != nil {
@@ -61,6 +74,8 @@ func AllocDmah(context *Context, attr *DmahInitAttr) (*Dmah, error) {
 }
 
 // AllocMw calls ibv_alloc_mw; see ibv_alloc_mw(3).
+//
+//	struct ibv_mw *ibv_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 func AllocMw(pd *Pd, typeArg MwType) (*Mw, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -73,6 +88,8 @@ func AllocMw(pd *Pd, typeArg MwType) (*Mw, error) {
 }
 
 // AllocNullMr calls ibv_alloc_null_mr; see ibv_alloc_null_mr(3).
+//
+//	struct ibv_mr *ibv_alloc_null_mr(struct ibv_pd *pd)
 func AllocNullMr(pd *Pd) (*Mr, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -85,6 +102,9 @@ func AllocNullMr(pd *Pd) (*Mr, error) {
 }
 
 // AllocParentDomain calls ibv_alloc_parent_domain; see ibv_alloc_parent_domain(3).
+//
+//	struct ibv_pd *ibv_alloc_parent_domain(struct ibv_context *context,
+//		struct ibv_parent_domain_init_attr *attr)
 func AllocParentDomain(context *Context, attr *ParentDomainInitAttr) (*Pd, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -97,6 +117,8 @@ func AllocParentDomain(context *Context, attr *ParentDomainInitAttr) (*Pd, error
 }
 
 // AllocPd calls ibv_alloc_pd; see ibv_alloc_pd(3).
+//
+//	struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 func AllocPd(context *Context) (*Pd, error) {
 	var c call.Frame
 	if r := ibv_alloc_pd(&c, context); r != nil {
@@ -106,6 +128,8 @@ func AllocPd(context *Context) (*Pd, error) {
 }
 
 // AllocTd calls ibv_alloc_td; see ibv_alloc_td(3).
+//
+//	struct ibv_td *ibv_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *init_attr)
 func AllocTd(context *Context, initAttr *TdInitAttr) (*Td, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -119,6 +143,9 @@ func AllocTd(context *Context, initAttr *TdInitAttr) (*Td, error) {
 
 // AttachCountersPointFlow calls ibv_attach_counters_point_flow; see
 // ibv_attach_counters_point_flow(3).
+//
+//	int ibv_attach_counters_point_flow(struct ibv_counters *counters,
+//		struct ibv_counter_attach_attr *attr, struct ibv_flow *flow)
 func AttachCountersPointFlow(counters *Counters, attr *CounterAttachAttr, flow *Flow) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -128,12 +155,16 @@ func AttachCountersPointFlow(counters *Counters, attr *CounterAttachAttr, flow *
 }
 
 // AttachMcast calls ibv_attach_mcast; see ibv_attach_mcast(3).
+//
+//	int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 func AttachMcast(qp *Qp, gid *Gid, lid uint16) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_attach_mcast(&c, qp, gid, lid)))
 }
 
 // BindMw calls ibv_bind_mw; see ibv_bind_mw(3).
+//
+//	int ibv_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *mw_bind)
 func BindMw(qp *Qp, mw *Mw, mwBind *MwBind) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -143,12 +174,16 @@ func BindMw(qp *Qp, mw *Mw, mwBind *MwBind) error {
 }
 
 // CloseDevice calls ibv_close_device; see ibv_open_device(3).
+//
+//	int ibv_close_device(struct ibv_context *context)
 func CloseDevice(context *Context) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_close_device(&c, context)))
 }
 
 // CloseXrcd calls ibv_close_xrcd; see ibv_open_xrcd(3).
+//
+//	int ibv_close_xrcd(struct ibv_xrcd *xrcd)
 func CloseXrcd(xrcd *Xrcd) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -158,12 +193,16 @@ func CloseXrcd(xrcd *Xrcd) error {
 }
 
 // CqExToCq calls ibv_cq_ex_to_cq, which has no manual page; see <infiniband/verbs.h>.
+//
+//	struct ibv_cq *ibv_cq_ex_to_cq(struct ibv_cq_ex *cq)
 func CqExToCq(cq *CqEx) *Cq {
 	var c call.Frame
 	return ibv_cq_ex_to_cq(&c, cq)
 }
 
 // CreateAh calls ibv_create_ah; see ibv_create_ah(3).
+//
+//	struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 func CreateAh(pd *Pd, attr *AhAttr) (*Ah, error) {
 	var c call.Frame
 	if r := ibv_create_ah(&c, pd, attr); r != nil {
@@ -173,6 +212,9 @@ func CreateAh(pd *Pd, attr *AhAttr) (*Ah, error) {
 }
 
 // CreateAhFromWc calls ibv_create_ah_from_wc; see ibv_create_ah_from_wc(3).
+//
+//	struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh,
+//		uint8_t port_num)
 func CreateAhFromWc(pd *Pd, wc *Wc, grh *Grh, portNum uint8) (*Ah, error) {
 	var c call.Frame
 	if r := ibv_create_ah_from_wc(&c, pd, wc, grh, portNum); r != nil {
@@ -182,6 +224,8 @@ func CreateAhFromWc(pd *Pd, wc *Wc, grh *Grh, portNum uint8) (*Ah, error) {
 }
 
 // CreateCompChannel calls ibv_create_comp_channel; see ibv_create_comp_channel(3).
+//
+//	struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 func CreateCompChannel(context *Context) (*CompChannel, error) {
 	var c call.Frame
 	if r := ibv_create_comp_channel(&c, context); r != nil {
@@ -191,6 +235,9 @@ func CreateCompChannel(context *Context) (*CompChannel, error) {
 }
 
 // CreateCompCntr calls ibv_create_comp_cntr; see ibv_create_comp_cntr(3). Added in rdma-core 65.
+//
+//	struct ibv_comp_cntr *ibv_create_comp_cntr(struct ibv_context *context,
+//		struct ibv_comp_cntr_init_attr *cc_attr)
 func CreateCompCntr(context *Context, ccAttr *CompCntrInitAttr) (*CompCntr, error) {
 	var c call.Frame
 	if r := ibv_create_comp_cntr(&c, context, ccAttr); r != nil {
@@ -200,6 +247,9 @@ func CreateCompCntr(context *Context, ccAttr *CompCntrInitAttr) (*CompCntr, erro
 }
 
 // CreateCounters calls ibv_create_counters; see ibv_create_counters(3).
+//
+//	struct ibv_counters *ibv_create_counters(struct ibv_context *context,
+//		struct ibv_counters_init_attr *init_attr)
 func CreateCounters(context *Context, initAttr *CountersInitAttr) (*Counters, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -212,6 +262,9 @@ func CreateCounters(context *Context, initAttr *CountersInitAttr) (*Counters, er
 }
 
 // CreateCq calls ibv_create_cq; see ibv_create_cq(3).
+//
+//	struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+//		struct ibv_comp_channel *channel, int comp_vector)
 func CreateCq(context *Context, cqe int32, cqContext unsafe.Pointer, channel *CompChannel, compVector int32) (*Cq, error) {
 	var c call.Frame
 	if r := ibv_create_cq(&c, context, cqe, cqContext, channel, compVector); r != nil {
@@ -221,6 +274,9 @@ func CreateCq(context *Context, cqe int32, cqContext unsafe.Pointer, channel *Co
 }
 
 // CreateCqEx calls ibv_create_cq_ex; see ibv_create_cq_ex(3).
+//
+//	struct ibv_cq_ex *ibv_create_cq_ex(struct ibv_context *context,
+//		struct ibv_cq_init_attr_ex *cq_attr)
 func CreateCqEx(context *Context, cqAttr *CqInitAttrEx) (*CqEx, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -233,6 +289,8 @@ func CreateCqEx(context *Context, cqAttr *CqInitAttrEx) (*CqEx, error) {
 }
 
 // CreateFlow calls ibv_create_flow; see ibv_create_flow(3).
+//
+//	struct ibv_flow *ibv_create_flow(struct ibv_qp *qp, struct ibv_flow_attr *flow)
 func CreateFlow(qp *Qp, flow *FlowAttr) (*Flow, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -245,6 +303,9 @@ func CreateFlow(qp *Qp, flow *FlowAttr) (*Flow, error) {
 }
 
 // CreateFlowActionEsp calls ibv_create_flow_action_esp; see ibv_create_flow_action(3).
+//
+//	struct ibv_flow_action *ibv_create_flow_action_esp(struct ibv_context *ctx,
+//		struct ibv_flow_action_esp_attr *esp)
 func CreateFlowActionEsp(ctx *Context, esp *FlowActionEspAttr) (*FlowAction, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -257,6 +318,8 @@ func CreateFlowActionEsp(ctx *Context, esp *FlowActionEspAttr) (*FlowAction, err
 }
 
 // CreateQp calls ibv_create_qp; see ibv_create_qp(3).
+//
+//	struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 func CreateQp(pd *Pd, qpInitAttr *QpInitAttr) (*Qp, error) {
 	var c call.Frame
 	if r := ibv_create_qp(&c, pd, qpInitAttr); r != nil {
@@ -266,6 +329,9 @@ func CreateQp(pd *Pd, qpInitAttr *QpInitAttr) (*Qp, error) {
 }
 
 // CreateQpEx calls ibv_create_qp_ex; see ibv_create_qp_ex(3).
+//
+//	struct ibv_qp *ibv_create_qp_ex(struct ibv_context *context,
+//		struct ibv_qp_init_attr_ex *qp_init_attr_ex)
 func CreateQpEx(context *Context, qpInitAttrEx *QpInitAttrEx) (*Qp, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -278,6 +344,9 @@ func CreateQpEx(context *Context, qpInitAttrEx *QpInitAttrEx) (*Qp, error) {
 }
 
 // CreateRwqIndTable calls ibv_create_rwq_ind_table; see ibv_create_rwq_ind_table(3).
+//
+//	struct ibv_rwq_ind_table *ibv_create_rwq_ind_table(struct ibv_context *context,
+//		struct ibv_rwq_ind_table_init_attr *init_attr)
 func CreateRwqIndTable(context *Context, initAttr *RwqIndTableInitAttr) (*RwqIndTable, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -290,6 +359,8 @@ func CreateRwqIndTable(context *Context, initAttr *RwqIndTableInitAttr) (*RwqInd
 }
 
 // CreateSrq calls ibv_create_srq; see ibv_create_srq(3).
+//
+//	struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 func CreateSrq(pd *Pd, srqInitAttr *SrqInitAttr) (*Srq, error) {
 	var c call.Frame
 	if r := ibv_create_srq(&c, pd, srqInitAttr); r != nil {
@@ -299,6 +370,9 @@ func CreateSrq(pd *Pd, srqInitAttr *SrqInitAttr) (*Srq, error) {
 }
 
 // CreateSrqEx calls ibv_create_srq_ex; see ibv_create_srq_ex(3).
+//
+//	struct ibv_srq *ibv_create_srq_ex(struct ibv_context *context,
+//		struct ibv_srq_init_attr_ex *srq_init_attr_ex)
 func CreateSrqEx(context *Context, srqInitAttrEx *SrqInitAttrEx) (*Srq, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -311,6 +385,8 @@ func CreateSrqEx(context *Context, srqInitAttrEx *SrqInitAttrEx) (*Srq, error) {
 }
 
 // CreateWq calls ibv_create_wq; see ibv_create_wq(3).
+//
+//	struct ibv_wq *ibv_create_wq(struct ibv_context *context, struct ibv_wq_init_attr *wq_init_attr)
 func CreateWq(context *Context, wqInitAttr *WqInitAttr) (*Wq, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -323,12 +399,16 @@ func CreateWq(context *Context, wqInitAttr *WqInitAttr) (*Wq, error) {
 }
 
 // DeallocDmah calls ibv_dealloc_dmah; see ibv_alloc_dmah(3). Added in rdma-core 59.
+//
+//	int ibv_dealloc_dmah(struct ibv_dmah *dmah)
 func DeallocDmah(dmah *Dmah) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_dealloc_dmah(&c, dmah)))
 }
 
 // DeallocMw calls ibv_dealloc_mw; see ibv_alloc_mw(3).
+//
+//	int ibv_dealloc_mw(struct ibv_mw *mw)
 func DeallocMw(mw *Mw) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -338,12 +418,16 @@ func DeallocMw(mw *Mw) error {
 }
 
 // DeallocPd calls ibv_dealloc_pd; see ibv_alloc_pd(3).
+//
+//	int ibv_dealloc_pd(struct ibv_pd *pd)
 func DeallocPd(pd *Pd) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_dealloc_pd(&c, pd)))
 }
 
 // DeallocTd calls ibv_dealloc_td; see ibv_alloc_td(3).
+//
+//	int ibv_dealloc_td(struct ibv_td *td)
 func DeallocTd(td *Td) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -353,30 +437,40 @@ func DeallocTd(td *Td) error {
 }
 
 // DeregMr calls ibv_dereg_mr; see ibv_reg_mr(3).
+//
+//	int ibv_dereg_mr(struct ibv_mr *mr)
 func DeregMr(mr *Mr) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_dereg_mr(&c, mr)))
 }
 
 // DestroyAh calls ibv_destroy_ah; see ibv_create_ah(3).
+//
+//	int ibv_destroy_ah(struct ibv_ah *ah)
 func DestroyAh(ah *Ah) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_destroy_ah(&c, ah)))
 }
 
 // DestroyCompChannel calls ibv_destroy_comp_channel; see ibv_create_comp_channel(3).
+//
+//	int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 func DestroyCompChannel(channel *CompChannel) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_destroy_comp_channel(&c, channel)))
 }
 
 // DestroyCompCntr calls ibv_destroy_comp_cntr; see ibv_create_comp_cntr(3). Added in rdma-core 65.
+//
+//	int ibv_destroy_comp_cntr(struct ibv_comp_cntr *comp_cntr)
 func DestroyCompCntr(compCntr *CompCntr) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_destroy_comp_cntr(&c, compCntr)))
 }
 
 // DestroyCounters calls ibv_destroy_counters; see ibv_create_counters(3).
+//
+//	int ibv_destroy_counters(struct ibv_counters *counters)
 func DestroyCounters(counters *Counters) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -386,12 +480,16 @@ func DestroyCounters(counters *Counters) error {
 }
 
 // DestroyCq calls ibv_destroy_cq; see ibv_create_cq(3).
+//
+//	int ibv_destroy_cq(struct ibv_cq *cq)
 func DestroyCq(cq *Cq) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_destroy_cq(&c, cq)))
 }
 
 // DestroyFlow calls ibv_destroy_flow; see ibv_create_flow(3).
+//
+//	int ibv_destroy_flow(struct ibv_flow *flow_id)
 func DestroyFlow(flowId *Flow) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -401,6 +499,8 @@ func DestroyFlow(flowId *Flow) error {
 }
 
 // DestroyFlowAction calls ibv_destroy_flow_action; see ibv_create_flow_action(3).
+//
+//	int ibv_destroy_flow_action(struct ibv_flow_action *action)
 func DestroyFlowAction(action *FlowAction) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -410,12 +510,16 @@ func DestroyFlowAction(action *FlowAction) error {
 }
 
 // DestroyQp calls ibv_destroy_qp; see ibv_create_qp(3).
+//
+//	int ibv_destroy_qp(struct ibv_qp *qp)
 func DestroyQp(qp *Qp) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_destroy_qp(&c, qp)))
 }
 
 // DestroyRwqIndTable calls ibv_destroy_rwq_ind_table; see ibv_create_rwq_ind_table(3).
+//
+//	int ibv_destroy_rwq_ind_table(struct ibv_rwq_ind_table *rwq_ind_table)
 func DestroyRwqIndTable(rwqIndTable *RwqIndTable) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -425,12 +529,16 @@ func DestroyRwqIndTable(rwqIndTable *RwqIndTable) error {
 }
 
 // DestroySrq calls ibv_destroy_srq; see ibv_create_srq(3).
+//
+//	int ibv_destroy_srq(struct ibv_srq *srq)
 func DestroySrq(srq *Srq) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_destroy_srq(&c, srq)))
 }
 
 // DestroyWq calls ibv_destroy_wq; see ibv_create_wq(3).
+//
+//	int ibv_destroy_wq(struct ibv_wq *wq)
 func DestroyWq(wq *Wq) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -440,6 +548,8 @@ func DestroyWq(wq *Wq) error {
 }
 
 // DetachMcast calls ibv_detach_mcast; see ibv_attach_mcast(3).
+//
+//	int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 func DetachMcast(qp *Qp, gid *Gid, lid uint16) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_detach_mcast(&c, qp, gid, lid)))
@@ -447,12 +557,16 @@ func DetachMcast(qp *Qp, gid *Gid, lid uint16) error {
 
 // DmExportDmabufFd calls ibv_dm_export_dmabuf_fd; see ibv_dm_export_dmabuf_fd(3). Added in
 // rdma-core 62.
+//
+//	int ibv_dm_export_dmabuf_fd(struct ibv_dm *dm)
 func DmExportDmabufFd(dm *Dm) (int, error) {
 	var c call.Frame
 	return call.Counted(&c, int64(ibv_dm_export_dmabuf_fd(&c, dm)))
 }
 
 // EndPoll calls ibv_end_poll; see ibv_create_cq_ex(3).
+//
+//	void ibv_end_poll(struct ibv_cq_ex *cq)
 func EndPoll(cq *CqEx) {
 	var c call.Frame
 	ibv_end_poll(&c, cq)
@@ -460,6 +574,8 @@ func EndPoll(cq *CqEx) {
 }
 
 // EventTypeStr calls ibv_event_type_str; see ibv_event_type_str(3).
+//
+//	const char *ibv_event_type_str(enum ibv_event_type event)
 func EventTypeStr(event EventType) (string, error) {
 	var c call.Frame
 	r := call.GoString(ibv_event_type_str(&c, event))
@@ -470,6 +586,8 @@ func EventTypeStr(event EventType) (string, error) {
 }
 
 // ExportBufDmabufFd calls ibv_export_buf_dmabuf_fd; see ibv_alloc_buf(3). Added in rdma-core 65.
+//
+//	int ibv_export_buf_dmabuf_fd(struct ibv_buf *buf)
 func ExportBufDmabufFd(buf *Buf) (int, error) {
 	var c call.Frame
 	return call.Counted(&c, int64(ibv_export_buf_dmabuf_fd(&c, buf)))
@@ -477,18 +595,24 @@ func ExportBufDmabufFd(buf *Buf) (int, error) {
 
 // FlowLabelToUdpSport calls ibv_flow_label_to_udp_sport, which has no manual page; see
 // <infiniband/verbs.h>.
+//
+//	uint16_t ibv_flow_label_to_udp_sport(uint32_t fl)
 func FlowLabelToUdpSport(fl uint32) uint16 {
 	var c call.Frame
 	return ibv_flow_label_to_udp_sport(&c, fl)
 }
 
 // ForkInit calls ibv_fork_init; see ibv_fork_init(3).
+//
+//	int ibv_fork_init(void)
 func ForkInit() error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_fork_init(&c)))
 }
 
 // FreeBuf calls ibv_free_buf; see ibv_alloc_buf(3). Added in rdma-core 64.
+//
+//	void ibv_free_buf(struct ibv_buf *buf)
 func FreeBuf(buf *Buf) error {
 	var c call.Frame
 	ibv_free_buf(&c, buf)
@@ -496,12 +620,16 @@ func FreeBuf(buf *Buf) error {
 }
 
 // FreeDeviceList calls ibv_free_device_list; see ibv_get_device_list(3).
+//
+//	void ibv_free_device_list(struct ibv_device **list)
 func FreeDeviceList(list **Device) {
 	var c call.Frame
 	ibv_free_device_list(&c, list)
 }
 
 // FreeDm calls ibv_free_dm; see ibv_alloc_dm(3).
+//
+//	int ibv_free_dm(struct ibv_dm *dm)
 func FreeDm(dm *Dm) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -511,18 +639,24 @@ func FreeDm(dm *Dm) error {
 }
 
 // GetAsyncEvent calls ibv_get_async_event; see ibv_get_async_event(3).
+//
+//	int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 func GetAsyncEvent(context *Context, event *AsyncEvent) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_get_async_event(&c, context, event)))
 }
 
 // GetCqEvent calls ibv_get_cq_event; see ibv_get_cq_event(3).
+//
+//	int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 func GetCqEvent(channel *CompChannel, cq **Cq, cqContext *unsafe.Pointer) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_get_cq_event(&c, channel, cq, cqContext)))
 }
 
 // GetDeviceGuid calls ibv_get_device_guid; see ibv_get_device_guid(3).
+//
+//	__be64 ibv_get_device_guid(struct ibv_device *device)
 func GetDeviceGuid(device *Device) (sys.Be64, error) {
 	var c call.Frame
 	r := ibv_get_device_guid(&c, device)
@@ -533,12 +667,16 @@ func GetDeviceGuid(device *Device) (sys.Be64, error) {
 }
 
 // GetDeviceIndex calls ibv_get_device_index; see ibv_get_device_index(3).
+//
+//	int ibv_get_device_index(struct ibv_device *device)
 func GetDeviceIndex(device *Device) (int, error) {
 	var c call.Frame
 	return call.Counted(&c, int64(ibv_get_device_index(&c, device)))
 }
 
 // GetDeviceList calls ibv_get_device_list; see ibv_get_device_list(3).
+//
+//	struct ibv_device **ibv_get_device_list(int *num_devices)
 func GetDeviceList(numDevices *int32) (**Device, error) {
 	var c call.Frame
 	if r := ibv_get_device_list(&c, numDevices); r != nil {
@@ -548,6 +686,8 @@ func GetDeviceList(numDevices *int32) (**Device, error) {
 }
 
 // GetDeviceName calls ibv_get_device_name; see ibv_get_device_name(3).
+//
+//	const char *ibv_get_device_name(struct ibv_device *device)
 func GetDeviceName(device *Device) (string, error) {
 	var c call.Frame
 	r := call.GoString(ibv_get_device_name(&c, device))
@@ -558,12 +698,16 @@ func GetDeviceName(device *Device) (string, error) {
 }
 
 // GetPkeyIndex calls ibv_get_pkey_index; see ibv_get_pkey_index(3).
+//
+//	int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
 func GetPkeyIndex(context *Context, portNum uint8, pkey sys.Be16) (int, error) {
 	var c call.Frame
 	return call.Counted(&c, int64(ibv_get_pkey_index(&c, context, portNum, pkey)))
 }
 
 // GetSrqNum calls ibv_get_srq_num; see ibv_get_srq_num(3).
+//
+//	int ibv_get_srq_num(struct ibv_srq *srq, uint32_t *srq_num)
 func GetSrqNum(srq *Srq, srqNum *uint32) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -573,6 +717,8 @@ func GetSrqNum(srq *Srq, srqNum *uint32) error {
 }
 
 // ImportDevice calls ibv_import_device; see ibv_import_device(3).
+//
+//	struct ibv_context *ibv_import_device(int cmd_fd)
 func ImportDevice(cmdFd int32) (*Context, error) {
 	var c call.Frame
 	if r := ibv_import_device(&c, cmdFd); r != nil {
@@ -582,6 +728,8 @@ func ImportDevice(cmdFd int32) (*Context, error) {
 }
 
 // ImportDm calls ibv_import_dm; see ibv_import_dm(3).
+//
+//	struct ibv_dm *ibv_import_dm(struct ibv_context *context, uint32_t dm_handle)
 func ImportDm(context *Context, dmHandle uint32) (*Dm, error) {
 	var c call.Frame
 	if r := ibv_import_dm(&c, context, dmHandle); r != nil {
@@ -591,6 +739,8 @@ func ImportDm(context *Context, dmHandle uint32) (*Dm, error) {
 }
 
 // ImportMr calls ibv_import_mr; see ibv_import_mr(3).
+//
+//	struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
 func ImportMr(pd *Pd, mrHandle uint32) (*Mr, error) {
 	var c call.Frame
 	if r := ibv_import_mr(&c, pd, mrHandle); r != nil {
@@ -600,6 +750,8 @@ func ImportMr(pd *Pd, mrHandle uint32) (*Mr, error) {
 }
 
 // ImportPd calls ibv_import_pd; see ibv_import_pd(3).
+//
+//	struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t pd_handle)
 func ImportPd(context *Context, pdHandle uint32) (*Pd, error) {
 	var c call.Frame
 	if r := ibv_import_pd(&c, context, pdHandle); r != nil {
@@ -609,30 +761,41 @@ func ImportPd(context *Context, pdHandle uint32) (*Pd, error) {
 }
 
 // IncCompCntr calls ibv_inc_comp_cntr; see ibv_create_comp_cntr(3). Added in rdma-core 65.
+//
+//	int ibv_inc_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t amount)
 func IncCompCntr(compCntr *CompCntr, amount uint64) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_inc_comp_cntr(&c, compCntr, amount)))
 }
 
 // IncErrCompCntr calls ibv_inc_err_comp_cntr; see ibv_create_comp_cntr(3). Added in rdma-core 65.
+//
+//	int ibv_inc_err_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t amount)
 func IncErrCompCntr(compCntr *CompCntr, amount uint64) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_inc_err_comp_cntr(&c, compCntr, amount)))
 }
 
 // IncRkey calls ibv_inc_rkey; see ibv_inc_rkey(3).
+//
+//	uint32_t ibv_inc_rkey(uint32_t rkey)
 func IncRkey(rkey uint32) uint32 {
 	var c call.Frame
 	return ibv_inc_rkey(&c, rkey)
 }
 
 // InitAhFromWc calls ibv_init_ah_from_wc; see ibv_create_ah_from_wc(3).
+//
+//	int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc,
+//		struct ibv_grh *grh, struct ibv_ah_attr *ah_attr)
 func InitAhFromWc(context *Context, portNum uint8, wc *Wc, grh *Grh, ahAttr *AhAttr) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_init_ah_from_wc(&c, context, portNum, wc, grh, ahAttr)))
 }
 
 // IsForkInitialized calls ibv_is_fork_initialized; see ibv_is_fork_initialized(3).
+//
+//	enum ibv_fork_status ibv_is_fork_initialized(void)
 func IsForkInitialized() (ForkStatus, error) {
 	var c call.Frame
 	r := ibv_is_fork_initialized(&c)
@@ -643,12 +806,16 @@ func IsForkInitialized() (ForkStatus, error) {
 }
 
 // IsQptSupported calls ibv_is_qpt_supported, which has no manual page; see <infiniband/verbs.h>.
+//
+//	int ibv_is_qpt_supported(uint32_t caps, enum ibv_qp_type qpt)
 func IsQptSupported(caps uint32, qpt QpType) int32 {
 	var c call.Frame
 	return ibv_is_qpt_supported(&c, caps, qpt)
 }
 
 // MemcpyFromDm calls ibv_memcpy_from_dm; see ibv_alloc_dm(3).
+//
+//	int ibv_memcpy_from_dm(void *host_addr, struct ibv_dm *dm, uint64_t dm_offset, size_t length)
 func MemcpyFromDm(hostAddr unsafe.Pointer, dm *Dm, dmOffset uint64, length uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -658,6 +825,8 @@ func MemcpyFromDm(hostAddr unsafe.Pointer, dm *Dm, dmOffset uint64, length uint6
 }
 
 // MemcpyToDm calls ibv_memcpy_to_dm; see ibv_alloc_dm(3).
+//
+//	int ibv_memcpy_to_dm(struct ibv_dm *dm, uint64_t dm_offset, const void *host_addr, size_t length)
 func MemcpyToDm(dm *Dm, dmOffset uint64, hostAddr unsafe.Pointer, length uint64) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -667,6 +836,8 @@ func MemcpyToDm(dm *Dm, dmOffset uint64, hostAddr unsafe.Pointer, length uint64)
 }
 
 // ModifyCq calls ibv_modify_cq; see ibv_modify_cq(3).
+//
+//	int ibv_modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
 func ModifyCq(cq *Cq, attr *ModifyCqAttr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -676,6 +847,9 @@ func ModifyCq(cq *Cq, attr *ModifyCqAttr) error {
 }
 
 // ModifyFlowActionEsp calls ibv_modify_flow_action_esp; see ibv_create_flow_action(3).
+//
+//	int ibv_modify_flow_action_esp(struct ibv_flow_action *action,
+//		struct ibv_flow_action_esp_attr *esp)
 func ModifyFlowActionEsp(action *FlowAction, esp *FlowActionEspAttr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -685,12 +859,16 @@ func ModifyFlowActionEsp(action *FlowAction, esp *FlowActionEspAttr) error {
 }
 
 // ModifyQp calls ibv_modify_qp; see ibv_modify_qp(3).
+//
+//	int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 func ModifyQp(qp *Qp, attr *QpAttr, attrMask int32) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_modify_qp(&c, qp, attr, attrMask)))
 }
 
 // ModifyQpRateLimit calls ibv_modify_qp_rate_limit; see ibv_modify_qp_rate_limit(3).
+//
+//	int ibv_modify_qp_rate_limit(struct ibv_qp *qp, struct ibv_qp_rate_limit_attr *attr)
 func ModifyQpRateLimit(qp *Qp, attr *QpRateLimitAttr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -700,12 +878,16 @@ func ModifyQpRateLimit(qp *Qp, attr *QpRateLimitAttr) error {
 }
 
 // ModifySrq calls ibv_modify_srq; see ibv_modify_srq(3).
+//
+//	int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
 func ModifySrq(srq *Srq, srqAttr *SrqAttr, srqAttrMask int32) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_modify_srq(&c, srq, srqAttr, srqAttrMask)))
 }
 
 // ModifyWq calls ibv_modify_wq; see ibv_modify_wq(3).
+//
+//	int ibv_modify_wq(struct ibv_wq *wq, struct ibv_wq_attr *wq_attr)
 func ModifyWq(wq *Wq, wqAttr *WqAttr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -715,6 +897,8 @@ func ModifyWq(wq *Wq, wqAttr *WqAttr) error {
 }
 
 // NextPoll calls ibv_next_poll; see ibv_create_cq_ex(3).
+//
+//	int ibv_next_poll(struct ibv_cq_ex *cq)
 func NextPoll(cq *CqEx) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -724,6 +908,8 @@ func NextPoll(cq *CqEx) error {
 }
 
 // NodeTypeStr calls ibv_node_type_str; see ibv_event_type_str(3).
+//
+//	const char *ibv_node_type_str(enum ibv_node_type node_type)
 func NodeTypeStr(nodeType NodeType) (string, error) {
 	var c call.Frame
 	r := call.GoString(ibv_node_type_str(&c, nodeType))
@@ -734,6 +920,8 @@ func NodeTypeStr(nodeType NodeType) (string, error) {
 }
 
 // OpenDevice calls ibv_open_device; see ibv_open_device(3).
+//
+//	struct ibv_context *ibv_open_device(struct ibv_device *device)
 func OpenDevice(device *Device) (*Context, error) {
 	var c call.Frame
 	if r := ibv_open_device(&c, device); r != nil {
@@ -743,6 +931,8 @@ func OpenDevice(device *Device) (*Context, error) {
 }
 
 // OpenQp calls ibv_open_qp; see ibv_open_qp(3).
+//
+//	struct ibv_qp *ibv_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *qp_open_attr)
 func OpenQp(context *Context, qpOpenAttr *QpOpenAttr) (*Qp, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -755,6 +945,9 @@ func OpenQp(context *Context, qpOpenAttr *QpOpenAttr) (*Qp, error) {
 }
 
 // OpenXrcd calls ibv_open_xrcd; see ibv_open_xrcd(3).
+//
+//	struct ibv_xrcd *ibv_open_xrcd(struct ibv_context *context,
+//		struct ibv_xrcd_init_attr *xrcd_init_attr)
 func OpenXrcd(context *Context, xrcdInitAttr *XrcdInitAttr) (*Xrcd, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -767,6 +960,8 @@ func OpenXrcd(context *Context, xrcdInitAttr *XrcdInitAttr) (*Xrcd, error) {
 }
 
 // PollCq calls ibv_poll_cq; see ibv_poll_cq(3).
+//
+//	int ibv_poll_cq(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc)
 func PollCq(cq *Cq, numEntries int32, wc *Wc) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -776,6 +971,8 @@ func PollCq(cq *Cq, numEntries int32, wc *Wc) (int, error) {
 }
 
 // PortStateStr calls ibv_port_state_str; see ibv_event_type_str(3).
+//
+//	const char *ibv_port_state_str(enum ibv_port_state port_state)
 func PortStateStr(portState PortState) (string, error) {
 	var c call.Frame
 	r := call.GoString(ibv_port_state_str(&c, portState))
@@ -787,6 +984,8 @@ func PortStateStr(portState PortState) (string, error) {
 
 // PostRecv calls ibv_post_recv; see ibv_post_recv(3). With an error, it returns the first request
 // that was not posted.
+//
+//	int ibv_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 func PostRecv(qp *Qp, wr *RecvWr) (*RecvWr, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -801,6 +1000,8 @@ func PostRecv(qp *Qp, wr *RecvWr) (*RecvWr, error) {
 
 // PostSend calls ibv_post_send; see ibv_post_send(3). With an error, it returns the first request
 // that was not posted.
+//
+//	int ibv_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 func PostSend(qp *Qp, wr *SendWr) (*SendWr, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -815,6 +1016,8 @@ func PostSend(qp *Qp, wr *SendWr) (*SendWr, error) {
 
 // PostSrqOps calls ibv_post_srq_ops; see ibv_post_srq_ops(3). With an error, it returns the first
 // request that was not posted.
+//
+//	int ibv_post_srq_ops(struct ibv_srq *srq, struct ibv_ops_wr *op, struct ibv_ops_wr **bad_op)
 func PostSrqOps(srq *Srq, op *OpsWr) (*OpsWr, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -829,6 +1032,9 @@ func PostSrqOps(srq *Srq, op *OpsWr) (*OpsWr, error) {
 
 // PostSrqRecv calls ibv_post_srq_recv; see ibv_post_srq_recv(3). With an error, it returns the
 // first request that was not posted.
+//
+//	int ibv_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *recv_wr,
+//		struct ibv_recv_wr **bad_recv_wr)
 func PostSrqRecv(srq *Srq, recvWr *RecvWr) (*RecvWr, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -843,6 +1049,9 @@ func PostSrqRecv(srq *Srq, recvWr *RecvWr) (*RecvWr, error) {
 
 // PostWqRecv calls ibv_post_wq_recv, which has no manual page; see <infiniband/verbs.h>. With an
 // error, it returns the first request that was not posted.
+//
+//	int ibv_post_wq_recv(struct ibv_wq *wq, struct ibv_recv_wr *recv_wr,
+//		struct ibv_recv_wr **bad_recv_wr)
 func PostWqRecv(wq *Wq, recvWr *RecvWr) (*RecvWr, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -857,12 +1066,17 @@ func PostWqRecv(wq *Wq, recvWr *RecvWr) (*RecvWr, error) {
 
 // QpAttachCompCntr calls ibv_qp_attach_comp_cntr; see ibv_qp_attach_comp_cntr(3). Added in
 // rdma-core 65.
+//
+//	int ibv_qp_attach_comp_cntr(struct ibv_qp *qp, struct ibv_comp_cntr *comp_cntr,
+//		struct ibv_qp_attach_comp_cntr_attr *attr)
 func QpAttachCompCntr(qp *Qp, compCntr *CompCntr, attr *QpAttachCompCntrAttr) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_qp_attach_comp_cntr(&c, qp, compCntr, attr)))
 }
 
 // QpToQpEx calls ibv_qp_to_qp_ex, which has no manual page; see <infiniband/verbs.h>.
+//
+//	struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 func QpToQpEx(qp *Qp) (*QpEx, error) {
 	var c call.Frame
 	if r := ibv_qp_to_qp_ex(&c, qp); r != nil {
@@ -873,6 +1087,8 @@ func QpToQpEx(qp *Qp) (*QpEx, error) {
 
 // QueryCompCntrCaps calls ibv_query_comp_cntr_caps; see ibv_query_comp_cntr_caps(3). Added in
 // rdma-core 65.
+//
+//	int ibv_query_comp_cntr_caps(struct ibv_context *context, struct ibv_comp_cntr_caps *caps)
 func QueryCompCntrCaps(context *Context, caps *CompCntrCaps) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -882,12 +1098,17 @@ func QueryCompCntrCaps(context *Context, caps *CompCntrCaps) error {
 }
 
 // QueryDevice calls ibv_query_device; see ibv_query_device(3).
+//
+//	int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 func QueryDevice(context *Context, deviceAttr *DeviceAttr) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_query_device(&c, context, deviceAttr)))
 }
 
 // QueryDeviceEx calls ibv_query_device_ex; see ibv_query_device_ex(3).
+//
+//	int ibv_query_device_ex(struct ibv_context *context,
+//		const struct ibv_query_device_ex_input *input, struct ibv_device_attr_ex *attr)
 func QueryDeviceEx(context *Context, input *QueryDeviceExInput, attr *DeviceAttrEx) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -897,18 +1118,25 @@ func QueryDeviceEx(context *Context, input *QueryDeviceExInput, attr *DeviceAttr
 }
 
 // QueryEce calls ibv_query_ece; see ibv_query_ece(3).
+//
+//	int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 func QueryEce(qp *Qp, ece *Ece) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_query_ece(&c, qp, ece)))
 }
 
 // QueryGid calls ibv_query_gid; see ibv_query_gid(3).
+//
+//	int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
 func QueryGid(context *Context, portNum uint8, index int32, gid *Gid) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_query_gid(&c, context, portNum, index, gid)))
 }
 
 // QueryGidEx calls ibv_query_gid_ex; see ibv_query_gid_ex(3).
+//
+//	int ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
+//		struct ibv_gid_entry *entry, uint32_t flags)
 func QueryGidEx(context *Context, portNum uint32, gidIndex uint32, entry *GidEntry, flags uint32) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -918,6 +1146,9 @@ func QueryGidEx(context *Context, portNum uint32, gidIndex uint32, entry *GidEnt
 }
 
 // QueryGidTable calls ibv_query_gid_table; see ibv_query_gid_table(3).
+//
+//	ssize_t ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
+//		size_t max_entries, uint32_t flags)
 func QueryGidTable(context *Context, entries *GidEntry, maxEntries uint64, flags uint32) (int, error) {
 	if !call.Supported {
 		return 0, call.ErrUnsupported
@@ -927,24 +1158,33 @@ func QueryGidTable(context *Context, entries *GidEntry, maxEntries uint64, flags
 }
 
 // QueryPkey calls ibv_query_pkey; see ibv_query_pkey(3).
+//
+//	int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 func QueryPkey(context *Context, portNum uint8, index int32, pkey *sys.Be16) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_query_pkey(&c, context, portNum, index, pkey)))
 }
 
 // QueryPortSpeed calls ibv_query_port_speed; see ibv_query_port_speed(3). Added in rdma-core 62.
+//
+//	int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_t *port_speed)
 func QueryPortSpeed(context *Context, portNum uint32, portSpeed *uint64) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_query_port_speed(&c, context, portNum, portSpeed)))
 }
 
 // QueryQp calls ibv_query_qp; see ibv_query_qp(3).
+//
+//	int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+//		struct ibv_qp_init_attr *init_attr)
 func QueryQp(qp *Qp, attr *QpAttr, attrMask int32, initAttr *QpInitAttr) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_query_qp(&c, qp, attr, attrMask, initAttr)))
 }
 
 // QueryQpDataInOrder calls ibv_query_qp_data_in_order; see ibv_query_qp_data_in_order(3).
+//
+//	int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags)
 func QueryQpDataInOrder(qp *Qp, op WrOpcode, flags uint32) (int32, error) {
 	var c call.Frame
 	r := ibv_query_qp_data_in_order(&c, qp, op, flags)
@@ -955,6 +1195,8 @@ func QueryQpDataInOrder(qp *Qp, op WrOpcode, flags uint32) (int32, error) {
 }
 
 // QueryRtValuesEx calls ibv_query_rt_values_ex; see ibv_query_rt_values_ex(3).
+//
+//	int ibv_query_rt_values_ex(struct ibv_context *context, struct ibv_values_ex *values)
 func QueryRtValuesEx(context *Context, values *ValuesEx) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -964,12 +1206,16 @@ func QueryRtValuesEx(context *Context, values *ValuesEx) error {
 }
 
 // QuerySrq calls ibv_query_srq; see ibv_query_srq(3).
+//
+//	int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr)
 func QuerySrq(srq *Srq, srqAttr *SrqAttr) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_query_srq(&c, srq, srqAttr)))
 }
 
 // RateToMbps calls ibv_rate_to_mbps; see ibv_rate_to_mbps(3).
+//
+//	int ibv_rate_to_mbps(enum ibv_rate rate)
 func RateToMbps(rate Rate) (int32, error) {
 	var c call.Frame
 	r := ibv_rate_to_mbps(&c, rate)
@@ -980,6 +1226,8 @@ func RateToMbps(rate Rate) (int32, error) {
 }
 
 // RateToMult calls ibv_rate_to_mult; see ibv_rate_to_mult(3).
+//
+//	int ibv_rate_to_mult(enum ibv_rate rate)
 func RateToMult(rate Rate) (int32, error) {
 	var c call.Frame
 	r := ibv_rate_to_mult(&c, rate)
@@ -990,12 +1238,17 @@ func RateToMult(rate Rate) (int32, error) {
 }
 
 // ReadCompCntr calls ibv_read_comp_cntr; see ibv_create_comp_cntr(3). Added in rdma-core 65.
+//
+//	int ibv_read_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t *value)
 func ReadCompCntr(compCntr *CompCntr, value *uint64) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_read_comp_cntr(&c, compCntr, value)))
 }
 
 // ReadCounters calls ibv_read_counters; see ibv_read_counters(3).
+//
+//	int ibv_read_counters(struct ibv_counters *counters, uint64_t *counters_value,
+//		uint32_t ncounters, uint32_t flags)
 func ReadCounters(counters *Counters, countersValue *uint64, ncounters uint32, flags uint32) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1005,12 +1258,17 @@ func ReadCounters(counters *Counters, countersValue *uint64, ncounters uint32, f
 }
 
 // ReadErrCompCntr calls ibv_read_err_comp_cntr; see ibv_create_comp_cntr(3). Added in rdma-core 65.
+//
+//	int ibv_read_err_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t *value)
 func ReadErrCompCntr(compCntr *CompCntr, value *uint64) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_read_err_comp_cntr(&c, compCntr, value)))
 }
 
 // RegBufMr calls ibv_reg_buf_mr; see ibv_alloc_buf(3). Added in rdma-core 64.
+//
+//	struct ibv_mr *ibv_reg_buf_mr(struct ibv_pd *pd, struct ibv_buf *buf, void *addr, size_t length,
+//		int access)
 func RegBufMr(pd *Pd, buf *Buf, addr unsafe.Pointer, length uint64, access int32) (*Mr, error) {
 	var c call.Frame
 	if r := ibv_reg_buf_mr(&c, pd, buf, addr, length, access); r != nil {
@@ -1020,6 +1278,9 @@ func RegBufMr(pd *Pd, buf *Buf, addr unsafe.Pointer, length uint64, access int32
 }
 
 // RegDmMr calls ibv_reg_dm_mr; see ibv_alloc_dm(3).
+//
+//	struct ibv_mr *ibv_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t dm_offset,
+//		size_t length, unsigned access)
 func RegDmMr(pd *Pd, dm *Dm, dmOffset uint64, length uint64, access uint32) (*Mr, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -1032,6 +1293,9 @@ func RegDmMr(pd *Pd, dm *Dm, dmOffset uint64, length uint64, access uint32) (*Mr
 }
 
 // RegDmabufMr calls ibv_reg_dmabuf_mr; see ibv_reg_mr(3).
+//
+//	struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+//		uint64_t iova, int fd, int access)
 func RegDmabufMr(pd *Pd, offset uint64, length uint64, iova uint64, fd int32, access int32) (*Mr, error) {
 	var c call.Frame
 	if r := ibv_reg_dmabuf_mr(&c, pd, offset, length, iova, fd, access); r != nil {
@@ -1041,6 +1305,8 @@ func RegDmabufMr(pd *Pd, offset uint64, length uint64, iova uint64, fd int32, ac
 }
 
 // RegMrEx calls ibv_reg_mr_ex; see ibv_reg_mr(3). Added in rdma-core 59.
+//
+//	struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *mr_init_attr)
 func RegMrEx(pd *Pd, mrInitAttr *MrInitAttr) (*Mr, error) {
 	var c call.Frame
 	if r := ibv_reg_mr_ex(&c, pd, mrInitAttr); r != nil {
@@ -1050,6 +1316,9 @@ func RegMrEx(pd *Pd, mrInitAttr *MrInitAttr) (*Mr, error) {
 }
 
 // RegMrIova2 calls ibv_reg_mr_iova2, which has no manual page; see <infiniband/verbs.h>.
+//
+//	struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+//		unsigned access)
 func RegMrIova2(pd *Pd, addr unsafe.Pointer, length uint64, iova uint64, access uint32) (*Mr, error) {
 	var c call.Frame
 	if r := ibv_reg_mr_iova2(&c, pd, addr, length, iova, access); r != nil {
@@ -1059,6 +1328,8 @@ func RegMrIova2(pd *Pd, addr unsafe.Pointer, length uint64, iova uint64, access 
 }
 
 // ReqNotifyCq calls ibv_req_notify_cq; see ibv_req_notify_cq(3).
+//
+//	int ibv_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 func ReqNotifyCq(cq *Cq, solicitedOnly int32) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1069,6 +1340,9 @@ func ReqNotifyCq(cq *Cq, solicitedOnly int32) error {
 
 // ReregMr calls ibv_rereg_mr; see ibv_rereg_mr(3). With an error, it returns the function's own
 // failure code.
+//
+//	int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+//		int access)
 func ReregMr(mr *Mr, flags int32, pd *Pd, addr unsafe.Pointer, length uint64, access int32) (int32, error) {
 	var c call.Frame
 	r := ibv_rereg_mr(&c, mr, flags, pd, addr, length, access)
@@ -1076,6 +1350,8 @@ func ReregMr(mr *Mr, flags int32, pd *Pd, addr unsafe.Pointer, length uint64, ac
 }
 
 // ResizeCq calls ibv_resize_cq; see ibv_resize_cq(3).
+//
+//	int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 func ResizeCq(cq *Cq, cqe int32) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_resize_cq(&c, cq, cqe)))
@@ -1083,30 +1359,41 @@ func ResizeCq(cq *Cq, cqe int32) error {
 
 // ResolveEthL2FromGid calls ibv_resolve_eth_l2_from_gid, which has no manual page; see
 // <infiniband/verbs.h>.
+//
+//	int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_ah_attr *attr,
+//		uint8_t *eth_mac, uint16_t *vid)
 func ResolveEthL2FromGid(context *Context, attr *AhAttr, ethMac *uint8, vid *uint16) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_resolve_eth_l2_from_gid(&c, context, attr, ethMac, vid)))
 }
 
 // SetCompCntr calls ibv_set_comp_cntr; see ibv_create_comp_cntr(3). Added in rdma-core 65.
+//
+//	int ibv_set_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t value)
 func SetCompCntr(compCntr *CompCntr, value uint64) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_set_comp_cntr(&c, compCntr, value)))
 }
 
 // SetEce calls ibv_set_ece; see ibv_set_ece(3).
+//
+//	int ibv_set_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 func SetEce(qp *Qp, ece *Ece) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_set_ece(&c, qp, ece)))
 }
 
 // SetErrCompCntr calls ibv_set_err_comp_cntr; see ibv_create_comp_cntr(3). Added in rdma-core 65.
+//
+//	int ibv_set_err_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t value)
 func SetErrCompCntr(compCntr *CompCntr, value uint64) error {
 	var c call.Frame
 	return call.Status(&c, int64(ibv_set_err_comp_cntr(&c, compCntr, value)))
 }
 
 // StartPoll calls ibv_start_poll; see ibv_create_cq_ex(3).
+//
+//	int ibv_start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 func StartPoll(cq *CqEx, attr *PollCqAttr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1116,6 +1403,8 @@ func StartPoll(cq *CqEx, attr *PollCqAttr) error {
 }
 
 // UnimportDm calls ibv_unimport_dm; see ibv_import_dm(3).
+//
+//	void ibv_unimport_dm(struct ibv_dm *dm)
 func UnimportDm(dm *Dm) error {
 	var c call.Frame
 	ibv_unimport_dm(&c, dm)
@@ -1123,6 +1412,8 @@ func UnimportDm(dm *Dm) error {
 }
 
 // UnimportMr calls ibv_unimport_mr; see ibv_import_mr(3).
+//
+//	void ibv_unimport_mr(struct ibv_mr *mr)
 func UnimportMr(mr *Mr) error {
 	var c call.Frame
 	ibv_unimport_mr(&c, mr)
@@ -1130,6 +1421,8 @@ func UnimportMr(mr *Mr) error {
 }
 
 // UnimportPd calls ibv_unimport_pd; see ibv_import_pd(3).
+//
+//	void ibv_unimport_pd(struct ibv_pd *pd)
 func UnimportPd(pd *Pd) error {
 	var c call.Frame
 	ibv_unimport_pd(&c, pd)
@@ -1137,6 +1430,8 @@ func UnimportPd(pd *Pd) error {
 }
 
 // WcReadByteLen calls ibv_wc_read_byte_len; see ibv_create_cq_ex(3).
+//
+//	uint32_t ibv_wc_read_byte_len(struct ibv_cq_ex *cq)
 func WcReadByteLen(cq *CqEx) uint32 {
 	var c call.Frame
 	r := ibv_wc_read_byte_len(&c, cq)
@@ -1145,6 +1440,8 @@ func WcReadByteLen(cq *CqEx) uint32 {
 }
 
 // WcReadCompletionTs calls ibv_wc_read_completion_ts; see ibv_create_cq_ex(3).
+//
+//	uint64_t ibv_wc_read_completion_ts(struct ibv_cq_ex *cq)
 func WcReadCompletionTs(cq *CqEx) uint64 {
 	var c call.Frame
 	r := ibv_wc_read_completion_ts(&c, cq)
@@ -1153,6 +1450,8 @@ func WcReadCompletionTs(cq *CqEx) uint64 {
 }
 
 // WcReadCompletionWallclockNs calls ibv_wc_read_completion_wallclock_ns; see ibv_create_cq_ex(3).
+//
+//	uint64_t ibv_wc_read_completion_wallclock_ns(struct ibv_cq_ex *cq)
 func WcReadCompletionWallclockNs(cq *CqEx) uint64 {
 	var c call.Frame
 	r := ibv_wc_read_completion_wallclock_ns(&c, cq)
@@ -1161,6 +1460,8 @@ func WcReadCompletionWallclockNs(cq *CqEx) uint64 {
 }
 
 // WcReadCvlan calls ibv_wc_read_cvlan; see ibv_create_cq_ex(3).
+//
+//	uint16_t ibv_wc_read_cvlan(struct ibv_cq_ex *cq)
 func WcReadCvlan(cq *CqEx) uint16 {
 	var c call.Frame
 	r := ibv_wc_read_cvlan(&c, cq)
@@ -1169,6 +1470,8 @@ func WcReadCvlan(cq *CqEx) uint16 {
 }
 
 // WcReadDlidPathBits calls ibv_wc_read_dlid_path_bits; see ibv_create_cq_ex(3).
+//
+//	uint8_t ibv_wc_read_dlid_path_bits(struct ibv_cq_ex *cq)
 func WcReadDlidPathBits(cq *CqEx) uint8 {
 	var c call.Frame
 	r := ibv_wc_read_dlid_path_bits(&c, cq)
@@ -1177,6 +1480,8 @@ func WcReadDlidPathBits(cq *CqEx) uint8 {
 }
 
 // WcReadFlowTag calls ibv_wc_read_flow_tag; see ibv_create_cq_ex(3).
+//
+//	uint32_t ibv_wc_read_flow_tag(struct ibv_cq_ex *cq)
 func WcReadFlowTag(cq *CqEx) uint32 {
 	var c call.Frame
 	r := ibv_wc_read_flow_tag(&c, cq)
@@ -1185,6 +1490,8 @@ func WcReadFlowTag(cq *CqEx) uint32 {
 }
 
 // WcReadImmData calls ibv_wc_read_imm_data; see ibv_create_cq_ex(3).
+//
+//	__be32 ibv_wc_read_imm_data(struct ibv_cq_ex *cq)
 func WcReadImmData(cq *CqEx) sys.Be32 {
 	var c call.Frame
 	r := ibv_wc_read_imm_data(&c, cq)
@@ -1193,6 +1500,8 @@ func WcReadImmData(cq *CqEx) sys.Be32 {
 }
 
 // WcReadInvalidatedRkey calls ibv_wc_read_invalidated_rkey; see ibv_create_cq_ex(3).
+//
+//	uint32_t ibv_wc_read_invalidated_rkey(struct ibv_cq_ex *cq)
 func WcReadInvalidatedRkey(cq *CqEx) uint32 {
 	var c call.Frame
 	r := ibv_wc_read_invalidated_rkey(&c, cq)
@@ -1201,6 +1510,8 @@ func WcReadInvalidatedRkey(cq *CqEx) uint32 {
 }
 
 // WcReadOpcode calls ibv_wc_read_opcode; see ibv_create_cq_ex(3).
+//
+//	enum ibv_wc_opcode ibv_wc_read_opcode(struct ibv_cq_ex *cq)
 func WcReadOpcode(cq *CqEx) WcOpcode {
 	var c call.Frame
 	r := ibv_wc_read_opcode(&c, cq)
@@ -1209,6 +1520,8 @@ func WcReadOpcode(cq *CqEx) WcOpcode {
 }
 
 // WcReadQpNum calls ibv_wc_read_qp_num; see ibv_create_cq_ex(3).
+//
+//	uint32_t ibv_wc_read_qp_num(struct ibv_cq_ex *cq)
 func WcReadQpNum(cq *CqEx) uint32 {
 	var c call.Frame
 	r := ibv_wc_read_qp_num(&c, cq)
@@ -1217,6 +1530,8 @@ func WcReadQpNum(cq *CqEx) uint32 {
 }
 
 // WcReadSl calls ibv_wc_read_sl; see ibv_create_cq_ex(3).
+//
+//	uint8_t ibv_wc_read_sl(struct ibv_cq_ex *cq)
 func WcReadSl(cq *CqEx) uint8 {
 	var c call.Frame
 	r := ibv_wc_read_sl(&c, cq)
@@ -1225,6 +1540,8 @@ func WcReadSl(cq *CqEx) uint8 {
 }
 
 // WcReadSlid calls ibv_wc_read_slid; see ibv_create_cq_ex(3).
+//
+//	uint32_t ibv_wc_read_slid(struct ibv_cq_ex *cq)
 func WcReadSlid(cq *CqEx) uint32 {
 	var c call.Frame
 	r := ibv_wc_read_slid(&c, cq)
@@ -1233,6 +1550,8 @@ func WcReadSlid(cq *CqEx) uint32 {
 }
 
 // WcReadSrcQp calls ibv_wc_read_src_qp; see ibv_create_cq_ex(3).
+//
+//	uint32_t ibv_wc_read_src_qp(struct ibv_cq_ex *cq)
 func WcReadSrcQp(cq *CqEx) uint32 {
 	var c call.Frame
 	r := ibv_wc_read_src_qp(&c, cq)
@@ -1241,6 +1560,8 @@ func WcReadSrcQp(cq *CqEx) uint32 {
 }
 
 // WcReadTmInfo calls ibv_wc_read_tm_info; see ibv_create_cq_ex(3).
+//
+//	void ibv_wc_read_tm_info(struct ibv_cq_ex *cq, struct ibv_wc_tm_info *tm_info)
 func WcReadTmInfo(cq *CqEx, tmInfo *WcTmInfo) {
 	var c call.Frame
 	ibv_wc_read_tm_info(&c, cq, tmInfo)
@@ -1248,6 +1569,8 @@ func WcReadTmInfo(cq *CqEx, tmInfo *WcTmInfo) {
 }
 
 // WcReadVendorErr calls ibv_wc_read_vendor_err; see ibv_create_cq_ex(3).
+//
+//	uint32_t ibv_wc_read_vendor_err(struct ibv_cq_ex *cq)
 func WcReadVendorErr(cq *CqEx) uint32 {
 	var c call.Frame
 	r := ibv_wc_read_vendor_err(&c, cq)
@@ -1256,6 +1579,8 @@ func WcReadVendorErr(cq *CqEx) uint32 {
 }
 
 // WcReadWcFlags calls ibv_wc_read_wc_flags; see ibv_create_cq_ex(3).
+//
+//	unsigned ibv_wc_read_wc_flags(struct ibv_cq_ex *cq)
 func WcReadWcFlags(cq *CqEx) uint32 {
 	var c call.Frame
 	r := ibv_wc_read_wc_flags(&c, cq)
@@ -1264,6 +1589,8 @@ func WcReadWcFlags(cq *CqEx) uint32 {
 }
 
 // WcStatusStr calls ibv_wc_status_str, which has no manual page; see <infiniband/verbs.h>.
+//
+//	const char *ibv_wc_status_str(enum ibv_wc_status status)
 func WcStatusStr(statusArg WcStatus) (string, error) {
 	var c call.Frame
 	r := call.GoString(ibv_wc_status_str(&c, statusArg))
@@ -1274,6 +1601,8 @@ func WcStatusStr(statusArg WcStatus) (string, error) {
 }
 
 // WrAbort calls ibv_wr_abort; see ibv_wr_post(3).
+//
+//	void ibv_wr_abort(struct ibv_qp_ex *qp)
 func WrAbort(qp *QpEx) {
 	var c call.Frame
 	ibv_wr_abort(&c, qp)
@@ -1281,6 +1610,9 @@ func WrAbort(qp *QpEx) {
 }
 
 // WrAtomicCmpSwp calls ibv_wr_atomic_cmp_swp; see ibv_wr_post(3).
+//
+//	void ibv_wr_atomic_cmp_swp(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+//		uint64_t compare, uint64_t swap)
 func WrAtomicCmpSwp(qp *QpEx, rkey uint32, remoteAddr uint64, compare uint64, swap uint64) {
 	var c call.Frame
 	ibv_wr_atomic_cmp_swp(&c, qp, rkey, remoteAddr, compare, swap)
@@ -1288,6 +1620,9 @@ func WrAtomicCmpSwp(qp *QpEx, rkey uint32, remoteAddr uint64, compare uint64, sw
 }
 
 // WrAtomicFetchAdd calls ibv_wr_atomic_fetch_add; see ibv_wr_post(3).
+//
+//	void ibv_wr_atomic_fetch_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+//		uint64_t add)
 func WrAtomicFetchAdd(qp *QpEx, rkey uint32, remoteAddr uint64, add uint64) {
 	var c call.Frame
 	ibv_wr_atomic_fetch_add(&c, qp, rkey, remoteAddr, add)
@@ -1295,6 +1630,9 @@ func WrAtomicFetchAdd(qp *QpEx, rkey uint32, remoteAddr uint64, add uint64) {
 }
 
 // WrAtomicWrite calls ibv_wr_atomic_write, which has no manual page; see <infiniband/verbs.h>.
+//
+//	void ibv_wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+//		const void *atomic_wr)
 func WrAtomicWrite(qp *QpEx, rkey uint32, remoteAddr uint64, atomicWr unsafe.Pointer) {
 	var c call.Frame
 	ibv_wr_atomic_write(&c, qp, rkey, remoteAddr, atomicWr)
@@ -1302,6 +1640,9 @@ func WrAtomicWrite(qp *QpEx, rkey uint32, remoteAddr uint64, atomicWr unsafe.Poi
 }
 
 // WrBindMw calls ibv_wr_bind_mw; see ibv_wr_post(3).
+//
+//	void ibv_wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t rkey,
+//		const struct ibv_mw_bind_info *bind_info)
 func WrBindMw(qp *QpEx, mw *Mw, rkey uint32, bindInfo *MwBindInfo) {
 	var c call.Frame
 	ibv_wr_bind_mw(&c, qp, mw, rkey, bindInfo)
@@ -1309,6 +1650,8 @@ func WrBindMw(qp *QpEx, mw *Mw, rkey uint32, bindInfo *MwBindInfo) {
 }
 
 // WrComplete calls ibv_wr_complete; see ibv_wr_post(3).
+//
+//	int ibv_wr_complete(struct ibv_qp_ex *qp)
 func WrComplete(qp *QpEx) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1318,6 +1661,9 @@ func WrComplete(qp *QpEx) error {
 }
 
 // WrFlush calls ibv_wr_flush; see ibv_wr_post(3). Added in rdma-core 45.
+//
+//	void ibv_wr_flush(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t len,
+//		uint8_t type, uint8_t level)
 func WrFlush(qp *QpEx, rkey uint32, remoteAddr uint64, len uint64, typeArg uint8, level uint8) {
 	var c call.Frame
 	ibv_wr_flush(&c, qp, rkey, remoteAddr, len, typeArg, level)
@@ -1325,6 +1671,8 @@ func WrFlush(qp *QpEx, rkey uint32, remoteAddr uint64, len uint64, typeArg uint8
 }
 
 // WrLocalInv calls ibv_wr_local_inv; see ibv_wr_post(3).
+//
+//	void ibv_wr_local_inv(struct ibv_qp_ex *qp, uint32_t invalidate_rkey)
 func WrLocalInv(qp *QpEx, invalidateRkey uint32) {
 	var c call.Frame
 	ibv_wr_local_inv(&c, qp, invalidateRkey)
@@ -1333,6 +1681,8 @@ func WrLocalInv(qp *QpEx, invalidateRkey uint32) {
 
 // WrOpcodeStr calls ibv_wr_opcode_str, which has no manual page; see <infiniband/verbs.h>. Added in
 // rdma-core 49.
+//
+//	const char *ibv_wr_opcode_str(enum ibv_wr_opcode opcode)
 func WrOpcodeStr(opcode WrOpcode) (string, error) {
 	var c call.Frame
 	r := call.GoString(ibv_wr_opcode_str(&c, opcode))
@@ -1343,6 +1693,8 @@ func WrOpcodeStr(opcode WrOpcode) (string, error) {
 }
 
 // WrRdmaRead calls ibv_wr_rdma_read; see ibv_wr_post(3).
+//
+//	void ibv_wr_rdma_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr)
 func WrRdmaRead(qp *QpEx, rkey uint32, remoteAddr uint64) {
 	var c call.Frame
 	ibv_wr_rdma_read(&c, qp, rkey, remoteAddr)
@@ -1350,6 +1702,8 @@ func WrRdmaRead(qp *QpEx, rkey uint32, remoteAddr uint64) {
 }
 
 // WrRdmaWrite calls ibv_wr_rdma_write; see ibv_wr_post(3).
+//
+//	void ibv_wr_rdma_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr)
 func WrRdmaWrite(qp *QpEx, rkey uint32, remoteAddr uint64) {
 	var c call.Frame
 	ibv_wr_rdma_write(&c, qp, rkey, remoteAddr)
@@ -1357,6 +1711,9 @@ func WrRdmaWrite(qp *QpEx, rkey uint32, remoteAddr uint64) {
 }
 
 // WrRdmaWriteImm calls ibv_wr_rdma_write_imm; see ibv_wr_post(3).
+//
+//	void ibv_wr_rdma_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+//		__be32 imm_data)
 func WrRdmaWriteImm(qp *QpEx, rkey uint32, remoteAddr uint64, immData sys.Be32) {
 	var c call.Frame
 	ibv_wr_rdma_write_imm(&c, qp, rkey, remoteAddr, immData)
@@ -1364,6 +1721,8 @@ func WrRdmaWriteImm(qp *QpEx, rkey uint32, remoteAddr uint64, immData sys.Be32) 
 }
 
 // WrSend calls ibv_wr_send; see ibv_wr_post(3).
+//
+//	void ibv_wr_send(struct ibv_qp_ex *qp)
 func WrSend(qp *QpEx) {
 	var c call.Frame
 	ibv_wr_send(&c, qp)
@@ -1371,6 +1730,8 @@ func WrSend(qp *QpEx) {
 }
 
 // WrSendImm calls ibv_wr_send_imm; see ibv_wr_post(3).
+//
+//	void ibv_wr_send_imm(struct ibv_qp_ex *qp, __be32 imm_data)
 func WrSendImm(qp *QpEx, immData sys.Be32) {
 	var c call.Frame
 	ibv_wr_send_imm(&c, qp, immData)
@@ -1378,6 +1739,8 @@ func WrSendImm(qp *QpEx, immData sys.Be32) {
 }
 
 // WrSendInv calls ibv_wr_send_inv; see ibv_wr_post(3).
+//
+//	void ibv_wr_send_inv(struct ibv_qp_ex *qp, uint32_t invalidate_rkey)
 func WrSendInv(qp *QpEx, invalidateRkey uint32) {
 	var c call.Frame
 	ibv_wr_send_inv(&c, qp, invalidateRkey)
@@ -1385,6 +1748,8 @@ func WrSendInv(qp *QpEx, invalidateRkey uint32) {
 }
 
 // WrSendTso calls ibv_wr_send_tso; see ibv_wr_post(3).
+//
+//	void ibv_wr_send_tso(struct ibv_qp_ex *qp, void *hdr, uint16_t hdr_sz, uint16_t mss)
 func WrSendTso(qp *QpEx, hdr unsafe.Pointer, hdrSz uint16, mss uint16) {
 	var c call.Frame
 	ibv_wr_send_tso(&c, qp, hdr, hdrSz, mss)
@@ -1392,6 +1757,8 @@ func WrSendTso(qp *QpEx, hdr unsafe.Pointer, hdrSz uint16, mss uint16) {
 }
 
 // WrSetInlineData calls ibv_wr_set_inline_data; see ibv_wr_post(3).
+//
+//	void ibv_wr_set_inline_data(struct ibv_qp_ex *qp, void *addr, size_t length)
 func WrSetInlineData(qp *QpEx, addr unsafe.Pointer, length uint64) {
 	var c call.Frame
 	ibv_wr_set_inline_data(&c, qp, addr, length)
@@ -1399,6 +1766,9 @@ func WrSetInlineData(qp *QpEx, addr unsafe.Pointer, length uint64) {
 }
 
 // WrSetInlineDataList calls ibv_wr_set_inline_data_list; see ibv_wr_post(3).
+//
+//	void ibv_wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t num_buf,
+//		const struct ibv_data_buf *buf_list)
 func WrSetInlineDataList(qp *QpEx, numBuf uint64, bufList *DataBuf) {
 	var c call.Frame
 	ibv_wr_set_inline_data_list(&c, qp, numBuf, bufList)
@@ -1406,6 +1776,8 @@ func WrSetInlineDataList(qp *QpEx, numBuf uint64, bufList *DataBuf) {
 }
 
 // WrSetSge calls ibv_wr_set_sge; see ibv_wr_post(3).
+//
+//	void ibv_wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t length)
 func WrSetSge(qp *QpEx, lkey uint32, addr uint64, length uint32) {
 	var c call.Frame
 	ibv_wr_set_sge(&c, qp, lkey, addr, length)
@@ -1413,6 +1785,8 @@ func WrSetSge(qp *QpEx, lkey uint32, addr uint64, length uint32) {
 }
 
 // WrSetSgeList calls ibv_wr_set_sge_list; see ibv_wr_post(3).
+//
+//	void ibv_wr_set_sge_list(struct ibv_qp_ex *qp, size_t num_sge, const struct ibv_sge *sg_list)
 func WrSetSgeList(qp *QpEx, numSge uint64, sgList *Sge) {
 	var c call.Frame
 	ibv_wr_set_sge_list(&c, qp, numSge, sgList)
@@ -1420,6 +1794,9 @@ func WrSetSgeList(qp *QpEx, numSge uint64, sgList *Sge) {
 }
 
 // WrSetUdAddr calls ibv_wr_set_ud_addr; see ibv_wr_post(3).
+//
+//	void ibv_wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t remote_qpn,
+//		uint32_t remote_qkey)
 func WrSetUdAddr(qp *QpEx, ah *Ah, remoteQpn uint32, remoteQkey uint32) {
 	var c call.Frame
 	ibv_wr_set_ud_addr(&c, qp, ah, remoteQpn, remoteQkey)
@@ -1427,6 +1804,8 @@ func WrSetUdAddr(qp *QpEx, ah *Ah, remoteQpn uint32, remoteQkey uint32) {
 }
 
 // WrSetXrcSrqn calls ibv_wr_set_xrc_srqn; see ibv_wr_post(3).
+//
+//	void ibv_wr_set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t remote_srqn)
 func WrSetXrcSrqn(qp *QpEx, remoteSrqn uint32) {
 	var c call.Frame
 	ibv_wr_set_xrc_srqn(&c, qp, remoteSrqn)
@@ -1434,6 +1813,8 @@ func WrSetXrcSrqn(qp *QpEx, remoteSrqn uint32) {
 }
 
 // WrStart calls ibv_wr_start; see ibv_wr_post(3).
+//
+//	void ibv_wr_start(struct ibv_qp_ex *qp)
 func WrStart(qp *QpEx) {
 	var c call.Frame
 	ibv_wr_start(&c, qp)
@@ -1441,6 +1822,9 @@ func WrStart(qp *QpEx) {
 }
 
 // QueryPort does what the macro ibv_query_port does; see ibv_query_port(3).
+//
+//	int ibv_query_port(struct ibv_context *context, uint8_t port_num,
+//		struct ibv_port_attr *port_attr)
 func QueryPort(context *Context, portNum uint8, portAttr *PortAttr) error {
 	if !call.Supported {
 		return call.ErrUnsupported
@@ -1450,6 +1834,8 @@ func QueryPort(context *Context, portNum uint8, portAttr *PortAttr) error {
 }
 
 // RegMr does what the macro ibv_reg_mr does; see ibv_reg_mr(3).
+//
+//	struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 func RegMr(pd *Pd, addr unsafe.Pointer, length uint64, access int32) (*Mr, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -1462,6 +1848,9 @@ func RegMr(pd *Pd, addr unsafe.Pointer, length uint64, access int32) (*Mr, error
 }
 
 // RegMrIova does what the macro ibv_reg_mr_iova does; see ibv_reg_mr(3).
+//
+//	struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+//		int access)
 func RegMrIova(pd *Pd, addr unsafe.Pointer, length uint64, iova uint64, access int32) (*Mr, error) {
 	if !call.Supported {
 		return nil, call.ErrUnsupported
@@ -1474,6 +1863,8 @@ func RegMrIova(pd *Pd, addr unsafe.Pointer, length uint64, iova uint64, access i
 }
 
 // MbpsToIbvRate calls mbps_to_ibv_rate; see ibv_rate_to_mbps(3).
+//
+//	enum ibv_rate mbps_to_ibv_rate(int mbps)
 func MbpsToIbvRate(mbps int32) (Rate, error) {
 	var c call.Frame
 	r := mbps_to_ibv_rate(&c, mbps)
@@ -1484,6 +1875,8 @@ func MbpsToIbvRate(mbps int32) (Rate, error) {
 }
 
 // MultToIbvRate calls mult_to_ibv_rate; see ibv_rate_to_mult(3).
+//
+//	enum ibv_rate mult_to_ibv_rate(int mult)
 func MultToIbvRate(mult int32) (Rate, error) {
 	var c call.Frame
 	r := mult_to_ibv_rate(&c, mult)
@@ -1494,6 +1887,8 @@ func MultToIbvRate(mult int32) (Rate, error) {
 }
 
 // VerbsGetCtx calls verbs_get_ctx, which has no manual page; see <infiniband/verbs.h>.
+//
+//	struct verbs_context *verbs_get_ctx(struct ibv_context *ctx)
 func VerbsGetCtx(ctx *Context) *VerbsContext {
 	var c call.Frame
 	return verbs_get_ctx(&c, ctx)

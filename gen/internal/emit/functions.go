@@ -85,6 +85,20 @@ func (p *printer) function(d *model.Decl) {
 	p.printf("var c call.Frame\n%s\n}\n\n", body)
 }
 
+// details prints the part of a doc comment that gives the C prototype and describes the parameters.
+func (p *printer) details(d *model.Decl) {
+	p.printf("//\n")
+	p.fill("//\t", "//\t\t", strings.Split(strings.ReplaceAll(d.Prototype, ", ", ",\n"), "\n"))
+	heading := "//\n// Parameters:\n"
+	for _, param := range d.Params {
+		if text := p.lib.Parameters.Describe(d.CName(), param.Go); text != "" {
+			p.printf("%s", heading)
+			p.fill("//   - "+param.Go+": ", "//     ", strings.Fields(text+"."))
+			heading = ""
+		}
+	}
+}
+
 // results returns the function's result other than its error, that result's zero value,
 // whether it has an error, and the statements that make the call and return.
 func (p *printer) results(d *model.Decl, w wrapper, call string) (result, zero string, fails bool, body string) {

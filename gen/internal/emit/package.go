@@ -122,7 +122,7 @@ func (p *printer) release(r model.Release) string {
 	return fmt.Sprintf("%s %d", p.lib.Project, r.Major())
 }
 
-// doc prints a doc comment: the sentences, then d's history.
+// doc prints a doc comment: the sentences, d's history, and a function's details.
 func (p *printer) doc(d *model.Decl, sentences ...string) {
 	if d.First > p.lib.Oldest {
 		sentences = append(sentences, "Added in "+p.release(d.First)+".")
@@ -137,6 +137,9 @@ func (p *printer) doc(d *model.Decl, sentences ...string) {
 		deprecated = "Deprecated: " + p.lib.Project + " deprecates it."
 	}
 	p.comment(strings.Join(sentences, " "))
+	if d.Prototype != "" {
+		p.details(d)
+	}
 	if deprecated != "" && len(sentences) > 0 {
 		p.printf("//\n")
 	}
@@ -144,18 +147,23 @@ func (p *printer) doc(d *model.Decl, sentences ...string) {
 }
 
 // comment prints text as a wrapped comment.
-func (p *printer) comment(text string) {
-	line := "//"
-	for word := range strings.FieldsSeq(text) {
+func (p *printer) comment(text string) { p.fill("// ", "// ", strings.Fields(text)) }
+
+// fill prints words in lines of up to 100 bytes. The first line starts with first, and the others with rest.
+func (p *printer) fill(first, rest string, words []string) {
+	if len(words) == 0 {
+		return
+	}
+	line := first + words[0]
+	for _, word := range words[1:] {
 		if len(line)+len(word) >= 100 {
 			p.printf("%s\n", line)
-			line = "//"
+			line = rest + word
+		} else {
+			line += " " + word
 		}
-		line += " " + word
 	}
-	if line != "//" {
-		p.printf("%s\n", line)
-	}
+	p.printf("%s\n", line)
 }
 
 func (p *printer) ofKind(kinds ...model.Kind) []*model.Decl {

@@ -102,8 +102,10 @@ type View struct {
 
 // Function holds what only a function has.
 type Function struct {
-	Params  []Param    `json:"params,omitempty"`
-	Returns Convention `json:"returns,omitempty"`
+	// Prototype is an exported function's declaration in C.
+	Prototype string     `json:"prototype,omitempty"`
+	Params    []Param    `json:"params,omitempty"`
+	Returns   Convention `json:"returns,omitempty"`
 	// Symbol is set when the shared library exports the function.
 	Symbol bool `json:"symbol,omitempty"`
 	// Loads is set when the function may call a symbol, so the library may be missing.

@@ -47,6 +47,9 @@ func (u *unit) fillFunction(f *model.Decl, d *cc.Declarator) {
 		giveUp(nil, "a variadic function")
 	}
 	f.Kind, f.Go = model.Func, u.functionName(f)
+	if f.Go != "" {
+		f.Prototype = u.declaration(t, f.CName())
+	}
 	f.Discouraged = u.deprecated(d)
 	if t.Result().Kind() != cc.Void {
 		f.Type = u.typeOf(f.CName(), t.Result())

@@ -65,7 +65,8 @@ var Libfabric = &Library{
 	// 2.6 copies as much of an fi_mr_attr as it knows, whatever API was asked for.
 	Padded: []string{"*MrAttr"},
 
-	Overview: "fabric(7)",
+	Overview:   "fabric(7)",
+	Parameters: libfabricParameters,
 	SymbolVersions: []SymbolVersion{
 		{"FABRIC_1.0", []string{"fi_version", "fi_strerror", "fi_tostr", "fi_log_enabled", "fi_param_get", "fi_getparams", "fi_freeparams"}},
 		{"FABRIC_1.1", []string{"fi_fabric"}},

@@ -61,6 +61,8 @@ type Library struct {
 
 	// Overview is the manual page of a function that no other page describes.
 	Overview string
+	// Parameters describes the functions' parameters in their doc comments.
+	Parameters Glossary
 	// SymbolVersions are the versions to bind functions at.
 	SymbolVersions []SymbolVersion
 	// InfoSymbols share the layout of fi_info, and are bound together at one of InfoVersions.
