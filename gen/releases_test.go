@@ -69,7 +69,7 @@ func TestRegeneratingOnOlderReleasesBuildsAndCanBeUndone(t *testing.T) {
 
 // usersOfSys lists the other folders that must build on regenerated bindings.
 func usersOfSys(t *testing.T) []string {
-	folders := []string{"config", "sdk"}
+	folders := []string{"config", "internal", "sdk"}
 	if !testing.Short() {
 		folders = append(folders, "tools", "examples")
 	}
