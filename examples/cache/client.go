@@ -2,52 +2,90 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
-
-	"google.golang.org/grpc"
 
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/rpc"
 )
 
+// tries is how often a get may lose its values between looking them up and reading them.
+const tries = 3
+
 type client struct {
-	node    *sdk.Node
-	channel *grpc.ClientConn
+	node  *sdk.Node
+	calls *rpc.Client
 }
 
-func (c *client) put(ctx context.Context, key string, value []byte) error {
-	_, err := c.lend(ctx, "Put", request{Key: key, CRC: sdk.Checksum(value)}, value, sdk.ReadOnly)
+func (c client) put(ctx context.Context, key string, value []byte) (err error) {
+	region, err := c.node.Register(value)
+	if err != nil {
+		return err
+	}
+	// Closing revokes the token, so a server that is still at work cannot read on.
+	defer func() { err = errors.Join(err, region.Close()) }()
+	window, err := region.Expose(0, len(value), sdk.ReadOnly)
+	if err != nil {
+		return err
+	}
+	_, err = c.calls.Call(ctx, "put", []byte(key), rpc.WithToken(window.Token()), rpc.Idempotent())
 	return err
 }
 
-// get returns the part of buf that the value fills.
-func (c *client) get(ctx context.Context, key string, buf []byte) ([]byte, error) {
-	answer, err := c.lend(ctx, "Get", request{Key: key}, buf, sdk.ReadWrite)
+// get reads the values of all the keys into buffer, one after the other, or fails with
+// errMiss. Those of a model's layers, say, are of no use apart.
+func (c client) get(ctx context.Context, buffer *sdk.Region, keys ...string) ([][]byte, error) {
+	for range tries {
+		tokens, err := c.lookup(ctx, keys)
+		if err != nil {
+			return nil, err
+		}
+		values, err := c.read(ctx, buffer, tokens)
+		if !errors.Is(err, sdk.ErrRevoked) && !errors.Is(err, sdk.ErrPeerLost) && !errors.Is(err, sdk.ErrClosed) {
+			return values, err
+		}
+		// A value was evicted or replaced meanwhile, or the server went away.
+	}
+	return nil, errMiss
+}
+
+func (c client) lookup(ctx context.Context, keys []string) (tokens []sdk.Token, err error) {
+	var raw [][]byte // JSON would spoil a string that is not UTF-8.
+	for _, key := range keys {
+		raw = append(raw, []byte(key))
+	}
+	request, _ := json.Marshal(raw) // Bytes always marshal.
+	reply, err := c.calls.Call(ctx, "lookup", request, rpc.Idempotent())
+	if err == nil {
+		err = json.Unmarshal(reply, &tokens)
+	}
+	return tokens, err
+}
+
+func (c client) read(ctx context.Context, buffer *sdk.Region, tokens []sdk.Token) ([][]byte, error) {
+	server, err := c.calls.Peer(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if answer.Size < 0 || answer.Size > len(buf) || sdk.Checksum(buf[:answer.Size]) != answer.CRC {
-		return nil, fmt.Errorf("get %q: %w", key, sdk.ErrChecksum)
+	remotes, err := server.AttachAll(ctx, tokens)
+	var parts []sdk.Part
+	offset := 0
+	for _, remote := range remotes {
+		if remote != nil {
+			defer remote.Detach() // so that evicting the value need not ask this client
+			parts = append(parts, sdk.Part{Local: buffer.Span(offset, int(remote.Len())), Remote: remote})
+			offset += int(remote.Len())
+		}
 	}
-	return buf[:answer.Size], nil
-}
-
-// lend opens buf to the server for one call.
-func (c *client) lend(ctx context.Context, name string, r request, buf []byte, rights sdk.Rights) (answer reply, err error) {
-	if r.Client, err = c.node.Address(); err != nil {
-		return reply{}, err
+	if err == nil {
+		err = server.ReadParts(ctx, parts)
 	}
-	region, err := c.node.Register(buf)
 	if err != nil {
-		return reply{}, err
+		return nil, err
 	}
-	// Closing revokes the token, so the server cannot touch buf afterwards, even
-	// if the call timed out while it was at work.
-	defer func() { err = errors.Join(err, region.Close()) }()
-	window, err := region.Expose(0, len(buf), rights)
-	if err != nil {
-		return reply{}, err
+	var values [][]byte
+	for _, part := range parts {
+		values = append(values, part.Local.Bytes())
 	}
-	r.Buffer = window.Token()
-	return invoke(ctx, c.channel, name, r)
+	return values, nil
 }

@@ -1,55 +1,50 @@
-// Cache is a key-value store whose values never pass through its RPCs. A gRPC
-// call carries a token for the client's buffer, and the server moves the value to
-// or from that buffer by RMA, with a checksum from end to end.
+// Cache is a key-value store with a bounded memory, whose values never pass through its
+// calls. A put lends the server the value, which reads it by RMA. A get looks up tokens, and
+// reads the values from the server's memory; evicting one revokes its token.
 package main
 
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
-	"net"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/weft-fabric/weft/examples/internal/demo"
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/rpc"
 )
 
 func main() { demo.Main(run) }
 
 func run(ctx context.Context, clientNode, serverNode *sdk.Node) error {
-	cache, stop, err := start(clientNode, serverNode)
+	// Off loopback, give both sides rpc.WithConnOptions(sdk.WithSecret(…)).
+	server, err := rpc.Serve(serverNode, "127.0.0.1:0", newStore(serverNode, 80<<20).methods())
 	if err != nil {
 		return err
 	}
-	defer stop()
-	value := bytes.Repeat([]byte("weft"), 1<<20)
-	if err := cache.put(ctx, "weights", value); err != nil {
-		return err
-	}
-	got, err := cache.get(ctx, "weights", make([]byte, 8<<20))
+	defer server.Close()
+	calls, err := rpc.NewClient(clientNode, server.Addr().String())
 	if err != nil {
 		return err
 	}
-	moved := serverNode.Stats()
-	fmt.Printf("the server read %d bytes and wrote %d; equal: %t\n", moved.Read.Bytes, moved.Write.Bytes, bytes.Equal(got, value))
-	return nil
-}
+	defer calls.Close()
+	buffer, err := clientNode.Alloc(80 << 20)
+	if err != nil {
+		return err
+	}
+	defer buffer.Close()
 
-// start runs a server on loopback, and returns a client of it.
-func start(clientNode, serverNode *sdk.Node) (c *client, stop func(), err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, nil, err
+	cache := client{node: clientNode, calls: calls}
+	small, large := bytes.Repeat([]byte("warp"), 1<<10), bytes.Repeat([]byte("weft"), 16<<20)
+	if err := errors.Join(cache.put(ctx, "old", large[:32<<20]), cache.put(ctx, "small", small), cache.put(ctx, "large", large)); err != nil {
+		return err
 	}
-	// Off loopback, use TLS: whoever sees a call can reach the buffer that it lends.
-	channel, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	values, err := cache.get(ctx, buffer, "small", "large")
 	if err != nil {
-		_ = listener.Close()
-		return nil, nil, err
+		return err
 	}
-	rpc := newRPCServer(&server{node: serverNode, values: make(map[string]entry)})
-	go func() { _ = rpc.Serve(listener) }()
-	return &client{node: clientNode, channel: channel}, func() { _ = channel.Close(); rpc.Stop() }, nil
+	fmt.Printf("got %d and %d bytes; equal: %t\n", len(values[0]), len(values[1]), bytes.Equal(values[0], small) && bytes.Equal(values[1], large))
+	_, err = cache.get(ctx, buffer, "old")
+	fmt.Printf("the oldest was evicted: %t\n", errors.Is(err, errMiss))
+	return nil
 }

@@ -1,81 +1,139 @@
 package main
 
 import (
+	"container/list"
 	"context"
-	"errors"
+	"encoding/json"
 	"sync"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/rpc"
 )
 
-const maxValue = 1 << 30
+var (
+	errMiss     = &rpc.Error{Code: 1, Message: "not in the cache"}
+	errTooLarge = &rpc.Error{Code: 2, Message: "larger than the cache"}
+)
 
-type server struct {
-	node   *sdk.Node
-	mu     sync.Mutex
-	values map[string]entry
+const pageSize = 4 << 10
+
+// store evicts the values that were used least recently.
+type store struct {
+	node     *sdk.Node
+	capacity int64
+	// memory is held from before a value is allocated until no reader can touch it.
+	memory *semaphore.Weighted
+
+	mu      sync.Mutex
+	entries map[string]*list.Element
+	recent  list.List // of *entry, the last used first
+	wanted  int64     // the cost of the entries, and of the puts under way
 }
 
-// entry never changes, so a get may go on while a put replaces it.
+// entry never changes, so a reader gets one version of a value whole, or an error.
 type entry struct {
-	value []byte
-	crc   sdk.CRC
+	key    string
+	cost   int64
+	region *sdk.Region
+	token  sdk.Token
 }
 
-func (s *server) put(ctx context.Context, r request) (reply, error) {
-	if r.Buffer.Len() > maxValue {
-		return reply{}, status.Errorf(codes.InvalidArgument, "a value may have up to %d bytes", maxValue)
-	}
-	e := entry{value: make([]byte, r.Buffer.Len()), crc: r.CRC}
-	if err := s.move(ctx, r, e, (*sdk.Remote).Read); err != nil {
-		return reply{}, err
+func newStore(node *sdk.Node, capacity int64) *store {
+	return &store{node: node, capacity: capacity, memory: semaphore.NewWeighted(capacity), entries: make(map[string]*list.Element)}
+}
+
+func (s *store) methods() rpc.Methods { return rpc.Methods{"put": s.put, "lookup": s.lookup} }
+
+// lookup takes a list of keys, and returns the token of each.
+func (s *store) lookup(_ context.Context, r *rpc.Request) ([]byte, error) {
+	var keys [][]byte
+	if err := json.Unmarshal(r.Body, &keys); err != nil {
+		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.values[r.Key] = e
-	return reply{Size: len(e.value), CRC: e.crc}, nil
+	var tokens []sdk.Token
+	for _, key := range keys {
+		element := s.entries[string(key)]
+		if element == nil {
+			return nil, errMiss
+		}
+		s.recent.MoveToFront(element)
+		tokens = append(tokens, element.Value.(*entry).token)
+	}
+	return json.Marshal(tokens)
 }
 
-func (s *server) get(ctx context.Context, r request) (reply, error) {
+// put takes a key, and the token of its value.
+func (s *store) put(ctx context.Context, r *rpc.Request) ([]byte, error) {
+	value, err := r.Attach(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer value.Detach()
+	e := &entry{key: string(r.Body), cost: (value.Len()+int64(len(r.Body)))/pageSize*pageSize + pageSize}
+	if value.Len() > s.capacity || e.cost > s.capacity {
+		return nil, errTooLarge
+	}
 	s.mu.Lock()
-	e, ok := s.values[r.Key]
+	s.wanted += e.cost
+	s.trim()
 	s.mu.Unlock()
-	if !ok {
-		return reply{}, status.Errorf(codes.NotFound, "no value for %q", r.Key)
+
+	err = s.fill(ctx, e, value)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.wanted -= e.cost
+		return nil, err
 	}
-	return reply{Size: len(e.value), CRC: e.crc}, s.move(ctx, r, e, (*sdk.Remote).Write)
+	if old := s.entries[e.key]; old != nil {
+		s.evict(old)
+	}
+	s.entries[e.key] = s.recent.PushFront(e)
+	s.trim() // Other puts may have found nothing to evict.
+	return nil, nil
 }
 
-// transfer is Remote.Read or Remote.Write.
-type transfer func(*sdk.Remote, context.Context, sdk.Span, int64, ...sdk.TransferOption) error
-
-// move reads or writes an entry's value in the client's buffer, with no copy.
-func (s *server) move(ctx context.Context, r request, e entry, do transfer) error {
-	peer, err := s.node.AddPeer(ctx, r.Client) // free after the first time
-	if err != nil {
-		return rpcError(err)
+// fill waits for memory, reads the value into it, and opens it to readers.
+func (s *store) fill(ctx context.Context, e *entry, value *sdk.Remote) (err error) {
+	if err := s.memory.Acquire(ctx, e.cost); err != nil {
+		return err
 	}
-	remote, err := peer.Attach(ctx, r.Buffer)
-	if err != nil {
-		return rpcError(err)
+	if e.region, err = s.node.Alloc(int(value.Len())); err != nil {
+		s.memory.Release(e.cost)
+		return err
 	}
-	region, err := s.node.Register(e.value)
-	if err != nil {
-		return rpcError(err)
+	window, err := e.region.Expose(0, e.region.Len(), sdk.ReadOnly)
+	if err == nil {
+		e.token, err = window.Token(), value.Read(ctx, e.region.All(), 0)
 	}
-	defer region.Close()
-	return rpcError(do(remote, ctx, region.All(), 0, sdk.ExpectCRC(e.crc)))
-}
-
-func rpcError(err error) error {
-	switch {
-	case errors.Is(err, sdk.ErrChecksum):
-		return status.Error(codes.DataLoss, err.Error())
-	case errors.Is(err, sdk.ErrOutOfRange):
-		return status.Error(codes.OutOfRange, err.Error())
+	if err != nil {
+		go s.free(e)
 	}
 	return err
+}
+
+// trim needs mu, as does evict.
+func (s *store) trim() {
+	for s.wanted > s.capacity && s.recent.Len() > 0 {
+		s.evict(s.recent.Back())
+	}
+}
+
+func (s *store) evict(element *list.Element) {
+	e := s.recent.Remove(element).(*entry)
+	delete(s.entries, e.key)
+	s.wanted -= e.cost
+	go s.free(e)
+}
+
+// free revokes the value's token, and may have to wait for its readers.
+func (s *store) free(e *entry) {
+	_ = e.region.Close() // If a lost reader keeps it in quarantine, Freed comes later.
+	<-e.region.Freed()
+	s.memory.Release(e.cost)
 }
