@@ -15,6 +15,13 @@ import (
 	"github.com/weft-fabric/weft/tools/weft/internal/transfer"
 )
 
+const (
+	// A file of minDirect bytes or more is written past the page cache, which saves
+	// a copy, in chunks that are multiples of directUnit.
+	minDirect  = 8 << 20
+	directUnit = 64 << 10
+)
+
 // replacement writes a draft, and renames it over the real name once it is
 // whole and synced. Where it can, the draft has no name until then, so that not
 // even SIGKILL leaves anything behind.
@@ -23,7 +30,8 @@ type replacement struct {
 
 	dir, target, draft string
 	file               *os.File
-	named              bool // the draft is in dir
+	direct             *os.File // the same file, past the page cache; may be nil
+	named              bool     // the draft is in dir
 	written            int64
 }
 
@@ -53,11 +61,17 @@ func (r *replacement) Begin(header transfer.Header) error {
 		}
 		r.named = true
 	}
+	if header.Size >= minDirect {
+		r.direct = openDirect(r.file)
+	}
 	if old != nil {
 		disk.Inherit(r.file, r.target, old)
 	}
 	if err := disk.Reserve(r.file, header.Size); err != nil {
 		return fmt.Errorf("reserve %d bytes for %s: %w", header.Size, r.name, err)
+	}
+	if r.direct != nil {
+		_ = r.file.Truncate(header.Size) // Writes that extend a file take turns.
 	}
 	return nil
 }
@@ -84,11 +98,23 @@ func (r *replacement) inspect() (fs.FileInfo, error) {
 }
 
 func (r *replacement) Write(p []byte) (int, error) {
-	if err := disk.WriteBehind(r.file, p, r.written); err != nil {
-		return 0, pathError("write", r.name, err)
+	if err := r.StoreAt(p, r.written); err != nil {
+		return 0, err
 	}
 	r.written += int64(len(p))
 	return len(p), nil
+}
+
+func (r *replacement) StoreAt(chunk []byte, offset int64) error {
+	if r.direct != nil && (offset|int64(len(chunk)))%directUnit == 0 {
+		if _, err := r.direct.WriteAt(chunk, offset); err == nil {
+			return nil
+		}
+	}
+	if err := disk.WriteBehind(r.file, chunk, offset); err != nil {
+		return pathError("write", r.name, err)
+	}
+	return nil
 }
 
 func (r *replacement) Commit(ctx context.Context) error {
@@ -104,6 +130,7 @@ func (r *replacement) Commit(ctx context.Context) error {
 		}
 		r.named = true
 	}
+	_ = r.direct.Close() // The sync has spoken for it.
 	if err := r.file.Close(); err != nil {
 		return pathError("close", r.name, err)
 	}
@@ -118,9 +145,7 @@ func (r *replacement) Commit(ctx context.Context) error {
 }
 
 func (r *replacement) Close() error {
-	if r.file != nil {
-		_ = r.file.Close() // Either Commit has closed it, or its bytes do not matter.
-	}
+	_, _ = r.direct.Close(), r.file.Close() // Either Commit has closed them, or the bytes do not matter.
 	if !r.named {
 		return nil
 	}

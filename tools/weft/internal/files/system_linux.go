@@ -25,6 +25,12 @@ func giveName(file *os.File, path string) error {
 	return unix.Linkat(unix.AT_FDCWD, procPath(file), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
 }
 
+// openDirect opens file again with O_DIRECT, or returns nil.
+func openDirect(file *os.File) *os.File {
+	direct, _ := os.OpenFile(procPath(file), os.O_WRONLY|unix.O_DIRECT, 0)
+	return direct
+}
+
 func procPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }
 
 // widenPipe lets whole chunks cross a pipe in one call. It does nothing to another kind of file.

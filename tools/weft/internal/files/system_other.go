@@ -12,4 +12,6 @@ func openUnnamed(string, fs.FileMode) (*os.File, error) { return nil, errors.Err
 
 func giveName(*os.File, string) error { return errors.ErrUnsupported }
 
+func openDirect(*os.File) *os.File { return nil }
+
 func widenPipe(*os.File) {}

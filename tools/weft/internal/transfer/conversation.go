@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk"
@@ -26,8 +27,9 @@ type conversation struct {
 	cancel context.CancelCauseFunc
 	inbox  chan message // closed once ctx has ended
 
-	ring    *sdk.Region
-	pumping chan struct{} // closed when the pump has let go of the ring
+	ring     *sdk.Region
+	slotSize int
+	users    sync.WaitGroup // the goroutines that touch the ring
 }
 
 func converse(ctx context.Context, peer *sdk.Peer, options ...sdk.RecvOption) *conversation {
@@ -90,22 +92,18 @@ func (c *conversation) expect(k kind) (message, error) {
 
 // slot returns the ring's room for the chunk with this index.
 func (c *conversation) slot(index int64, length int) sdk.Span {
-	return c.ring.Span(int(slotOffset(index)), length)
+	return c.ring.Span(int(c.slotOffset(index)), length)
 }
 
-func slotOffset(index int64) int64 { return index % slots * chunkSize }
+func (c *conversation) slotOffset(index int64) int64 { return index % slots * int64(c.slotSize) }
 
 // pump runs the loop that moves the bytes. Nothing interrupts a call on a
 // stalled pipe or disk, so if the conversation ends first the loop is left behind.
 func (c *conversation) pump(loop func() error) error {
-	var err error
-	c.pumping = make(chan struct{})
-	go func() {
-		err = loop()
-		close(c.pumping)
-	}()
+	done := make(chan error, 1)
+	c.users.Go(func() { done <- loop() })
 	select {
-	case <-c.pumping:
+	case err := <-done:
 		return err
 	case <-c.ctx.Done():
 		return context.Cause(c.ctx)
@@ -137,8 +135,6 @@ func (c *conversation) finish(err error) error {
 }
 
 func (c *conversation) freeRing() {
-	if c.pumping != nil {
-		<-c.pumping
-	}
+	c.users.Wait()
 	_ = c.ring.Close() // Memory that a lost peer may still read stays with the node.
 }

@@ -8,7 +8,7 @@
 //
 //	sender                        receiver
 //	offer (size, mode, token) ->
-//	                          <-  accept
+//	                          <-  accept (size of a slot)
 //	chunk (length, CRC)       ->  reads the slot, checks it, stores it
 //	                          <-  free
 //	end (total, CRC)          ->  checks both, commits
@@ -39,10 +39,13 @@ const (
 	// tag is that of every message, so that they arrive in order.
 	tag sdk.Tag = 0x77656674_66696c65 // "weftfile"
 
-	// A chunk stays in the CPU's cache from one stage to the next. The ring, pinned
-	// as a region and again as a window, fits Linux's usual 8 MiB of locked memory.
-	chunkSize = 256 << 10
-	slots     = 8
+	// A ring of narrow slots, pinned as a region and again as a window, fits Linux's
+	// usual 8 MiB of locked memory. Where nothing is pinned the sender offers wide
+	// ones, since each chunk costs system calls and wakeups. A receiver that accepts
+	// with a size of 0, as the first release does, gets narrow ones all the same.
+	narrowSlot = 256 << 10
+	wideSlot   = 1 << 20
+	slots      = 8
 
 	headerSize = 18
 	maxMessage = 2048

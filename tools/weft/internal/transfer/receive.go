@@ -21,13 +21,19 @@ type Sink interface {
 	Commit(ctx context.Context) error
 }
 
+// ParallelSink is a Sink that can store several chunks at once, in any order.
+type ParallelSink interface {
+	Sink
+	// StoreAt is called in place of Write.
+	StoreAt(chunk []byte, offset int64) error
+}
+
 // Receive moves the offered bytes into sink, and then closes the peer. nil means
 // that sink has committed them. progress is given the number written so far.
 //
-// After an error, one last call of Write or progress may still be under way.
+// After an error, some last calls of sink or progress may still be under way.
 func (o *Offer) Receive(node *sdk.Node, sink Sink, progress func(int64)) (Summary, error) {
-	r := &receiver{conversation: o.conversation, size: o.Size, sink: sink, progress: progress, queue: node.NewQueue(slots)}
-	defer r.queue.Close()
+	r := &receiver{conversation: o.conversation, size: o.Size, sink: sink, progress: progress}
 	began := time.Now()
 	err := r.accept(node, o)
 	if err == nil {
@@ -53,7 +59,6 @@ type receiver struct {
 	size     int64
 	sink     Sink
 	progress func(int64)
-	queue    *sdk.Queue
 	remote   *sdk.Remote
 
 	stored Summary
@@ -61,7 +66,11 @@ type receiver struct {
 }
 
 func (r *receiver) accept(node *sdk.Node, o *Offer) (err error) {
-	if r.ring, err = node.Alloc(slots * chunkSize); err != nil {
+	r.slotSize = narrowSlot
+	if o.token.Len() == slots*wideSlot {
+		r.slotSize = wideSlot
+	}
+	if r.ring, err = node.Alloc(slots * r.slotSize); err != nil {
 		return err
 	}
 	if r.remote, err = r.peer.Attach(r.ctx, o.token); err != nil {
@@ -70,12 +79,19 @@ func (r *receiver) accept(node *sdk.Node, o *Offer) (err error) {
 	if err := r.sink.Begin(o.Header); err != nil {
 		return err
 	}
-	return r.say(message{kind: kindAccept})
+	return r.say(message{kind: kindAccept, size: int64(r.slotSize)})
 }
 
-// fetchChunks starts a read for each chunk as it is announced, and passes the
+// arrival is an announced chunk, or the end.
+type arrival struct {
+	message
+	data sdk.Span
+	done chan error // gets the result of fetch
+}
+
+// fetchChunks starts to fetch each chunk as it is announced, and passes the
 // announcements on, the end included.
-func (r *receiver) fetchChunks(announced chan<- message) error {
+func (r *receiver) fetchChunks(announced chan<- arrival) error {
 	for index, total := int64(0), int64(0); ; index++ {
 		m, err := r.next()
 		switch {
@@ -84,65 +100,63 @@ func (r *receiver) fetchChunks(announced chan<- message) error {
 		case m.kind == kindEnd && r.size != UnknownSize && total != r.size:
 			return fmt.Errorf("%w: it offered %d bytes and sent %d", errProtocol, r.size, total)
 		case m.kind == kindEnd:
-			announced <- m
+			announced <- arrival{message: m}
 			return nil
 		case m.kind != kindChunk, index-r.freed.Load() == slots:
 			return m.unexpected()
-		case m.size < 1 || m.size > chunkSize:
+		case m.size < 1 || m.size > int64(r.slotSize):
 			return fmt.Errorf("%w: a chunk of %d bytes", errProtocol, m.size)
 		}
+		offset := total
 		if total += m.size; r.size != UnknownSize && total > r.size {
 			return fmt.Errorf("%w: it offered %d bytes and sent more", errProtocol, r.size)
 		}
-		read := r.remote.ReadOp(sdk.OpID(index), r.slot(index, int(m.size)), slotOffset(index), sdk.ExpectCRC(m.crc))
-		if _, err := r.queue.Submit(r.ctx, read); err != nil {
-			return err
-		}
-		announced <- m
+		a := arrival{m, r.slot(index, int(m.size)), make(chan error, 1)}
+		r.users.Go(func() { a.done <- r.fetch(a, r.slotOffset(index), offset) })
+		announced <- a
 	}
 }
 
-// storeChunks writes the chunks in order, though their reads end in any.
+// fetch reads and checks a chunk, and stores it if the sink need not wait for those before it.
+func (r *receiver) fetch(a arrival, slot, offset int64) error {
+	if err := r.remote.Read(r.ctx, a.data, slot); err != nil {
+		return err
+	}
+	if sdk.Checksum(a.data.Bytes()) != a.crc {
+		return fmt.Errorf("%w in the %d bytes at offset %d", sdk.ErrChecksum, a.size, offset)
+	}
+	if sink, ok := r.sink.(ParallelSink); ok {
+		return sink.StoreAt(a.data.Bytes(), offset)
+	}
+	return nil
+}
+
+// storeChunks finishes the chunks in order, and gives their slots back.
 func (r *receiver) storeChunks() error {
-	announced := make(chan message, slots+1)
+	announced := make(chan arrival, slots+1)
 	var fetchErr error
-	go func() {
+	r.users.Go(func() {
 		fetchErr = r.fetchChunks(announced)
 		close(announced)
-	}()
-	var arrived [slots]bool
-	completions := make([]sdk.Completion, slots)
-	for m := range announced {
-		if m.kind == kindEnd {
-			return r.stored.agree(m)
+	})
+	_, parallel := r.sink.(ParallelSink)
+	for a := range announced {
+		if a.kind == kindEnd {
+			return r.stored.agree(a.message)
 		}
-		index := r.freed.Load()
-		for !arrived[index%slots] {
-			n, err := r.queue.Wait(r.ctx, completions)
-			if err != nil {
-				return err
-			}
-			for _, done := range completions[:n] {
-				if done.Err != nil {
-					return done.Err
-				}
-				arrived[done.ID%slots] = true
-			}
+		err := <-a.done
+		if err == nil && !parallel {
+			_, err = r.sink.Write(a.data.Bytes())
 		}
-		arrived[index%slots] = false
-		if err := r.store(r.slot(index, int(m.size)).Bytes()); err != nil {
+		if err != nil {
+			return err
+		}
+		r.stored.add(a.message)
+		r.progress(r.stored.Size)
+		r.freed.Add(1)
+		if err := r.say(message{kind: kindFree, size: r.stored.Size}); err != nil {
 			return err
 		}
 	}
 	return fetchErr
-}
-
-func (r *receiver) store(chunk []byte) error {
-	if _, err := r.sink.Write(chunk); err != nil {
-		return err
-	}
-	r.stored.add(chunk)
-	r.progress(r.stored.Size)
-	r.freed.Add(1)
-	return r.say(message{kind: kindFree, size: r.stored.Size})
 }

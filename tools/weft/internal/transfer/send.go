@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 )
 
@@ -55,7 +56,11 @@ type sender struct {
 }
 
 func (s *sender) offer(node *sdk.Node, header Header) (err error) {
-	if s.ring, err = node.Alloc(slots * chunkSize); err != nil {
+	s.slotSize = narrowSlot
+	if p := s.peer.Provider(); p == config.TCP || p == config.SHM {
+		s.slotSize = wideSlot
+	}
+	if s.ring, err = node.Alloc(slots * s.slotSize); err != nil {
 		return err
 	}
 	window, err := s.ring.Expose(0, s.ring.Len(), sdk.ReadOnly)
@@ -69,7 +74,10 @@ func (s *sender) offer(node *sdk.Node, header Header) (err error) {
 	if err := s.say(message{kind: kindOffer, size: header.Size, mode: header.Mode.Perm(), text: string(token)}); err != nil {
 		return err
 	}
-	_, err = s.expect(kindAccept)
+	accept, err := s.expect(kindAccept)
+	if accept.size != wideSlot {
+		s.slotSize = narrowSlot
+	}
 	return err
 }
 
@@ -81,16 +89,17 @@ func (s *sender) sendChunks() error {
 				return err
 			}
 		}
-		chunk := s.slot(s.filled, chunkSize).Bytes()
+		chunk := s.slot(s.filled, s.slotSize).Bytes()
 		n, readErr := s.source.Read(chunk)
 		if readErr != nil && readErr != io.EOF {
 			return readErr
 		}
-		if chunk = chunk[:n]; n > 0 {
-			if err := s.say(message{kind: kindChunk, size: int64(n), crc: sdk.Checksum(chunk)}); err != nil {
+		if n > 0 {
+			m := message{kind: kindChunk, size: int64(n), crc: sdk.Checksum(chunk[:n])}
+			if err := s.say(m); err != nil {
 				return err
 			}
-			s.sent.add(chunk)
+			s.sent.add(m)
 			s.filled++
 		}
 		if readErr == io.EOF {

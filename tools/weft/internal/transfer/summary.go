@@ -29,11 +29,26 @@ type Summary struct {
 	Elapsed time.Duration
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+// add appends a chunk with no second pass over its bytes: the CRC so far is
+// multiplied by x to the power of their bits, and theirs is added.
+func (s *Summary) add(chunk message) {
+	const xToThe8th = 1 << (31 - 8)
+	for n, power := chunk.size, sdk.CRC(xToThe8th); n > 0; n, power = n/2, multiply(power, power) {
+		if n%2 == 1 {
+			s.CRC = multiply(s.CRC, power)
+		}
+	}
+	s.CRC ^= chunk.crc
+	s.Size += chunk.size
+}
 
-func (s *Summary) add(chunk []byte) {
-	s.Size += int64(len(chunk))
-	s.CRC = sdk.CRC(crc32.Update(uint32(s.CRC), castagnoli, chunk))
+// multiply takes two polynomials, with the constant term in the top bit, modulo that of CRC-32C.
+func multiply(a, b sdk.CRC) (product sdk.CRC) {
+	for ; a != 0; a <<= 1 {
+		product ^= a >> 31 * b
+		b = b>>1 ^ b&1*crc32.Castagnoli
+	}
+	return product
 }
 
 // agree checks the other side's account against this one.

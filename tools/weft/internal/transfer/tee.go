@@ -34,7 +34,7 @@ func (b branch) Read(p []byte) (int, error) {
 
 func spread(source io.Reader, writers []*io.PipeWriter) {
 	var err error
-	for chunk, open := make([]byte, chunkSize), true; open && err == nil; {
+	for chunk, open := make([]byte, wideSlot), true; open && err == nil; {
 		var n int
 		n, err = source.Read(chunk)
 		open = false

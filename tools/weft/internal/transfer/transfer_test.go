@@ -92,8 +92,8 @@ func (l *link) received() error {
 }
 
 func TestEverySizeArrivesWithItsCRC(t *testing.T) {
-	const ring = slots * chunkSize
-	for _, size := range []int{0, 1, chunkSize - 1, chunkSize, chunkSize + 1, ring, ring + 1, 3*ring - 1} {
+	const ring = slots * wideSlot
+	for _, size := range []int{0, 1, wideSlot - 1, wideSlot, wideSlot + 1, ring, ring + 1, 3*ring - 1} {
 		data := make([]byte, size)
 		_, _ = rand.Read(data)
 		sink := new(memorySink)
