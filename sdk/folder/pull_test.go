@@ -215,6 +215,34 @@ func TestAPullUsesAllSourcesAndSurvivesTheLossOfEither(t *testing.T) {
 	}
 }
 
+func TestAStuckSourceDoesNotHoldUpAPull(t *testing.T) {
+	t.Parallel()
+	in, out := files{"big": random(40 * minBlock)}.write(t), t.TempDir()
+	source, err := Open(t.Context(), in)
+	require.NoError(t, err)
+	ctx, stuck, pulled := bounded(t), make(chan struct{}), make(chan struct{})
+	a, b := sdktest.Pair(t)
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		// Its node stays alive, as with a disk that hangs.
+		_, err := source.Send(ctx, a.Node, a.Peer, after(1, func() {
+			close(stuck)
+			<-pulled
+		}))
+		assert.NoError(t, err)
+	})
+	healthy := At(b.Node, serve(t, in).address)
+	got, err := Pull(ctx, b.Node, out, append(connected(b.Peer), func(ctx context.Context) (*sdk.Peer, error) {
+		<-stuck
+		return healthy(ctx)
+	}))
+	close(pulled)
+	sending.Wait()
+	require.NoError(t, err)
+	assert.Equal(t, got.Bytes, got.Moved)
+	assert.Equal(t, contents(t, in), contents(t, out))
+}
+
 func TestSourcesThatDifferNeverMakeAMixture(t *testing.T) {
 	t.Parallel()
 	shared := random(8 * minBlock)

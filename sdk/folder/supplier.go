@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -114,21 +115,19 @@ func (s *supplier) drive(l *lane, stock *stock) error {
 	c := &cursor{tree: &p.target.tree}
 	defer c.close()
 	for {
-		blocks := p.schedule.take(s.ctx, stock)
-		if len(blocks) == 0 {
+		claim := p.schedule.take(s.ctx, stock)
+		if claim == nil {
 			return nil
 		}
-		theirs := make([]blockID, len(blocks))
-		for i, b := range blocks {
+		theirs := make([]blockID, len(claim.blocks))
+		for i, b := range claim.blocks {
 			theirs[i] = stock.theirs[b]
 		}
-		stored, err := 0, l.request(theirs)
-		for err == nil && stored < len(blocks) {
-			if err = s.fetch(l, c, blocks[stored]); err == nil {
-				stored++
-			}
+		err := l.request(theirs)
+		for i := 0; err == nil && i < len(claim.blocks); i++ {
+			err = s.fetch(l, c, claim, claim.blocks[i])
 		}
-		if p.schedule.settle(blocks[:stored], blocks[stored:]) {
+		if p.schedule.settle(claim) {
 			p.stop(errFetched)
 		}
 		if err != nil {
@@ -137,19 +136,24 @@ func (s *supplier) drive(l *lane, stock *stock) error {
 	}
 }
 
-// fetch stores a block from the lane. A fault of this host's disk ends the whole pull.
-func (s *supplier) fetch(l *lane, c *cursor, b blockID) error {
+// fetch takes a block from the lane, and stores it if the claim still stands.
+func (s *supplier) fetch(l *lane, c *cursor, claim *claim, b blockID) error {
 	t := s.pull.target
 	id := t.blocks[b].file
-	local := func(err error) error {
+	// A fault of this host's disk ends the whole pull.
+	onDisk := func(do func() error) error {
+		err := t.fault("write", id, claim.unlessRecalled(do))
 		if err != nil {
-			s.pull.stop(t.fault("write", id, err))
+			s.pull.stop(err)
 		}
 		return err
 	}
-	draft, err := t.openDraft(c, id)
-	if err != nil {
-		return local(err)
+	var draft *os.File
+	if err := onDisk(func() (err error) {
+		draft, err = t.openDraft(c, id)
+		return err
+	}); err != nil {
+		return err
 	}
 	defer draft.Close()
 	hash := sha256.New()
@@ -159,15 +163,18 @@ func (s *supplier) fetch(l *lane, c *cursor, b blockID) error {
 			return err
 		}
 		hash.Write(data)
-		if err := t.write(draft, id, data, offset); err != nil {
-			return local(err)
+		if err := onDisk(func() error { return t.write(draft, id, data, offset) }); err != nil {
+			return err
 		}
 		offset, left = offset+int64(len(data)), left-int64(len(data))
 	}
 	if digest(hash.Sum(nil)) != t.blocks[b].sum {
 		return fmt.Errorf("%w: %q %w, or was damaged on the way", sdk.ErrChecksum, t.path(id), ErrChanged)
 	}
-	s.moved.Add(t.length(b))
-	t.progress.add(t.length(b))
-	return local(t.stored(draft, b))
+	return onDisk(func() error {
+		claim.stored++
+		s.moved.Add(t.length(b))
+		t.progress.add(t.length(b))
+		return t.stored(draft, b)
+	})
 }
