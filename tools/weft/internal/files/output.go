@@ -52,6 +52,7 @@ func OpenOutput(path string) (Output, error) {
 	if err := errors.Join(trial.Begin(transfer.Header{}), trial.Close()); err != nil {
 		return nil, err
 	}
+	trial.sweep()
 	return &replacement{name: path}, nil
 }
 

@@ -109,6 +109,45 @@ func TestACommitThatFailsLeavesNoDraft(t *testing.T) {
 	})
 }
 
+func TestTheNextReceiverRemovesAKilledOnesDraftAndNoOther(t *testing.T) {
+	t.Chdir(t.TempDir())
+	createUnnamed = func(string, fs.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
+	defer func() { createUnnamed = openUnnamed }()
+	live, killed := write(t, "out", 0o644), write(t, "out", 0o644)
+	require.NoError(t, killed.(*replacement).file.Close())
+	require.Len(t, tree(t), 2)
+	store(t, "out", 0o644)
+	require.NoError(t, live.Commit(t.Context()))
+	assert.Equal(t, map[string]string{"out": "new"}, tree(t))
+}
+
+func TestTheACLAndAttributesAreTheOlderFiles(t *testing.T) {
+	const (
+		access = "system.posix_acl_access"
+		// user::rw-, user:12345:rw-, group::---, mask::rw-, other::---
+		acl = "\x02\x00\x00\x00" + "\x01\x00\x06\x00\xff\xff\xff\xff" + "\x02\x00\x06\x00\x39\x30\x00\x00" +
+			"\x04\x00\x00\x00\xff\xff\xff\xff" + "\x10\x00\x06\x00\xff\xff\xff\xff" + "\x20\x00\x00\x00\xff\xff\xff\xff"
+	)
+	attribute := func(path, name string) string {
+		buf := make([]byte, 256)
+		n, _ := unix.Getxattr(path, name, buf)
+		return string(buf[:max(n, 0)])
+	}
+	withEachDraft(t, func(t *testing.T) {
+		require.NoError(t, errors.Join(os.WriteFile("shared", nil, 0o600), os.WriteFile("plain", nil, 0o640)))
+		if err := errors.Join(unix.Setxattr("shared", access, []byte(acl), 0), unix.Setxattr("shared", "user.origin", []byte("here"), 0)); err != nil {
+			rig.Missing(t, "a file system with ACLs and extended attributes: "+err.Error())
+		}
+		store(t, "shared", 0o644)
+		assert.Equal(t, acl, attribute("shared", access))
+		assert.Equal(t, "here", attribute("shared", "user.origin"))
+
+		require.NoError(t, unix.Setxattr(".", "system.posix_acl_default", []byte(acl), 0))
+		store(t, "plain", 0o644)
+		assert.Empty(t, attribute("plain", access), "the folder's default does not widen a file that had none")
+	})
+}
+
 func TestLinksAreFollowedAndKept(t *testing.T) {
 	withEachDraft(t, func(t *testing.T) {
 		require.NoError(t, os.MkdirAll("deep/er", 0o755))

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -24,7 +25,7 @@ const (
 
 // replacement writes a draft, and renames it over the real name once it is
 // whole and synced. Where it can, the draft has no name until then, so that not
-// even SIGKILL leaves anything behind.
+// even SIGKILL leaves anything behind. Elsewhere the next receiver removes it.
 type replacement struct {
 	name string // as the user gave it
 
@@ -48,7 +49,7 @@ func (r *replacement) Begin(header transfer.Header) error {
 		return pathError("write", r.name, err)
 	}
 	r.dir, r.target = dir, filepath.Join(dir, name)
-	r.draft = filepath.Join(dir, ".weft-"+rand.Text()+".part")
+	r.draft = filepath.Join(dir, r.draftPrefix()+rand.Text()+draftSuffix)
 
 	// A new file gets the sender's permissions less the umask, as with cp.
 	mode := header.Mode.Perm() | 0o600
@@ -61,6 +62,7 @@ func (r *replacement) Begin(header transfer.Header) error {
 		}
 		r.named = true
 	}
+	_ = disk.Taken(r.file) // The lock tells sweep that this draft is in use.
 	if header.Size >= minDirect {
 		r.direct = openDirect(r.file)
 	}
@@ -74,6 +76,31 @@ func (r *replacement) Begin(header transfer.Header) error {
 		_ = r.file.Truncate(header.Size) // Writes that extend a file take turns.
 	}
 	return nil
+}
+
+const draftSuffix = ".part"
+
+// draftPrefix is shared by all drafts of one target. Each has a name of its own,
+// so that two receivers cannot rename each other's.
+func (r *replacement) draftPrefix() string {
+	return strings.TrimSuffix(disk.DraftName(filepath.Base(r.target)), draftSuffix) + "-"
+}
+
+// sweep removes the drafts of this target that killed receivers left, as far as it may.
+func (r *replacement) sweep() {
+	entries, _ := os.ReadDir(r.dir)
+	prefix := r.draftPrefix()
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), prefix) || !disk.IsDraft(entry.Name()) || !entry.Type().IsRegular() {
+			continue
+		}
+		if draft, err := os.OpenFile(filepath.Join(r.dir, entry.Name()), os.O_WRONLY, 0); err == nil {
+			if !disk.Taken(draft) {
+				_ = os.Remove(draft.Name())
+			}
+			_ = draft.Close()
+		}
+	}
 }
 
 // inspect returns the file that is to be replaced, if there is one.
