@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -13,6 +14,10 @@ import (
 const (
 	// commitInterval is how often whole drafts are synced, together, and renamed.
 	commitInterval = time.Second
+	// manyFiles are committed sooner, so that the last commit is a short one.
+	manyFiles = 1024
+	// renameRun is how many neighbours one processor renames, since a folder has one lock.
+	renameRun = 128
 	// fewFiles is the most that are synced one by one. A sync of their file
 	// system is far quicker for more, but also waits for other programs' writes.
 	fewFiles = 32
@@ -26,10 +31,11 @@ func (t *target) commitUntil(done <-chan struct{}) error {
 		select {
 		case <-done:
 			return t.commit(c)
+		case <-t.many:
 		case <-time.After(commitInterval):
-			if err := t.commit(c); err != nil {
-				return err
-			}
+		}
+		if err := t.commit(c); err != nil {
+			return err
 		}
 	}
 }
@@ -46,17 +52,21 @@ func (t *target) commit(c *cursor) error {
 	if err := t.sync(batch, openDraft); err != nil {
 		return err
 	}
-	for _, id := range batch {
-		e := &t.entries[id]
-		dir, err := c.enter(e.parent)
-		if err == nil {
-			err = dir.Rename(disk.DraftName(e.name), e.name)
+	runs := slices.Collect(slices.Chunk(batch, renameRun))
+	// Even a pull that was cancelled puts in place what is whole.
+	return t.each(context.Background(), len(runs), func(c *cursor, run int) error {
+		for _, id := range runs[run] {
+			e := &t.entries[id]
+			dir, err := c.enter(e.parent)
+			if err == nil {
+				err = dir.Rename(disk.DraftName(e.name), e.name)
+			}
+			if err != nil {
+				return t.fault("replace", id, err)
+			}
 		}
-		if err != nil {
-			return t.fault("replace", id, err)
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // sync makes files and folders durable.

@@ -27,7 +27,8 @@ type target struct {
 	kept     atomic.Int64 // bytes
 
 	mu    sync.Mutex
-	whole []entryID // drafts that wait for a commit
+	whole []entryID     // drafts that wait for a commit
+	many  chan struct{} // says that they are manyFiles
 }
 
 // state is how far one entry has come.
@@ -55,7 +56,8 @@ func openTarget(dir string, l *listing, progress func(done, total int64)) (*targ
 	if err != nil {
 		return nil, err
 	}
-	t := &target{tree: tree{listing: l, root: root}, states: make([]state, len(l.entries)), progress: meter{report: progress, total: l.bytes}}
+	t := &target{tree: tree{listing: l, root: root}, states: make([]state, len(l.entries)),
+		progress: meter{report: progress, total: l.bytes}, many: make(chan struct{}, 1)}
 	if t.lock, err = root.Open("."); err == nil && disk.Taken(t.lock) {
 		err = fmt.Errorf("another pull is writing %q", dir)
 	}
@@ -315,6 +317,8 @@ func (t *target) stored(draft *os.File, b blockID) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.whole = append(t.whole, id)
+	if t.whole = append(t.whole, id); len(t.whole) == manyFiles && len(t.many) == 0 {
+		t.many <- struct{}{}
+	}
 	return nil
 }

@@ -124,8 +124,12 @@ func (c *cursor) hash(ctx context.Context, file *os.File, b blockID) (digest, er
 	return digest(hash.Sum(nil)), nil
 }
 
-// eachBlock calls do for every block, on all processors, until one call fails.
 func (t *tree) eachBlock(ctx context.Context, do func(*cursor, blockID) error) error {
+	return t.each(ctx, len(t.blocks), func(c *cursor, i int) error { return do(c, blockID(i)) })
+}
+
+// each calls do for every number below n, on all processors, until one call fails.
+func (t *tree) each(ctx context.Context, n int, do func(*cursor, int) error) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var (
@@ -136,8 +140,8 @@ func (t *tree) eachBlock(ctx context.Context, do func(*cursor, blockID) error) e
 		workers.Go(func() {
 			c := &cursor{tree: t}
 			defer c.close()
-			for b := next.Add(1) - 1; b < int64(len(t.blocks)) && ctx.Err() == nil; b = next.Add(1) - 1 {
-				if err := do(c, blockID(b)); err != nil {
+			for i := next.Add(1) - 1; i < int64(n) && ctx.Err() == nil; i = next.Add(1) - 1 {
+				if err := do(c, int(i)); err != nil {
 					fail(err)
 				}
 			}
