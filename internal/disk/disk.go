@@ -70,7 +70,7 @@ func SyncDir(dir *os.File) error {
 func SyncPath(path string) error {
 	dir, err := os.Open(path)
 	if errors.Is(err, fs.ErrPermission) {
-		syncAll() // A drop box can be written but not opened.
+		SyncAll() // A drop box can be written but not opened.
 		return nil
 	}
 	if err != nil {

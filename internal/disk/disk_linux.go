@@ -101,4 +101,5 @@ func copyAttributes(draft *os.File, path string) bool {
 
 func changeTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctim.Nano() }
 
-func syncAll() { unix.Sync() }
+// SyncAll syncs every file system, for want of the right to open a file.
+func SyncAll() { unix.Sync() }

@@ -25,4 +25,5 @@ func copyAttributes(*os.File, string) bool { return true }
 
 func changeTime(info fs.FileInfo) int64 { return info.ModTime().UnixNano() }
 
-func syncAll() { _ = syscall.Sync() }
+// SyncAll syncs every file system.
+func SyncAll() { _ = syscall.Sync() }

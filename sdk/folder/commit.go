@@ -81,7 +81,10 @@ func (t *target) sync(ids []entryID, open func(entryID) (*os.File, error)) error
 			continue
 		}
 		file, err := open(id)
-		if err != nil {
+		if errors.Is(err, fs.ErrPermission) {
+			disk.SyncAll() // Its new permissions shut out even its owner.
+			return nil
+		} else if err != nil {
 			return t.fault("sync", id, err)
 		}
 		if err = errors.ErrUnsupported; len(ids) > fewFiles {
@@ -130,7 +133,7 @@ func (t *target) finish() error {
 	if err := t.root.Remove(unfinishedName); err != nil {
 		return err
 	}
-	return t.fault("sync", 0, errors.Join(disk.SyncDir(t.lock), disk.SyncPath(t.root.Name()+"/..")))
+	return t.fault("sync", 0, disk.SyncDir(t.lock))
 }
 
 func link(dir *os.Root, e *entry) error {

@@ -49,7 +49,11 @@ type stray struct {
 }
 
 func openTarget(dir string, l *listing, progress func(done, total int64)) (*target, error) {
-	if err := os.Mkdir(dir, l.entries[0].mode.Perm()|ownerAccess); err != nil && !errors.Is(err, fs.ErrExist) {
+	err := os.Mkdir(dir, l.entries[0].mode.Perm()|ownerAccess)
+	if err == nil {
+		err = disk.SyncPath(dir + "/..")
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	root, err := os.OpenRoot(dir)

@@ -1,4 +1,4 @@
-# Files and folders through the weft command. docs/cli.md has the figures.
+# Files and folders through the weft command. docs/performance.md has the figures.
 
 .PHONY: bench-files test-files-full
 

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -245,5 +246,21 @@ func TestAHundredThousandFilesArrive(t *testing.T) {
 		t.Logf("%+v", got)
 		assert.Equal(t, []int{100_000, moved}, []int{got.Files, got.Moved})
 		require.Equal(t, describe(t, in), describe(t, out))
+	}
+}
+
+func TestAUserPullsIntoFoldersThatTheyMayNotWrite(t *testing.T) {
+	t.Parallel()
+	if os.Getuid() != 0 {
+		rig.Missing(t, "root, to serve what the puller may not read")
+	}
+	in, out := smallFiles(t, 2, 10), t.TempDir()
+	require.NoError(t, errors.Join(os.Chmod(in+"/0/file-0", 0), os.Chmod(in+"/0/file-1", 0o444), os.Chmod(in+"/0", 0o555),
+		os.Chmod(filepath.Dir(out), 0o755), os.Chmod(out, 0o777)))
+	_, address := startServe(t, nil, in)
+	for range 2 {
+		require.NoError(t, startWeft(t, []string{userID + "=65534"}, "pull", address, out).Wait())
+		assert.Equal(t, describe(t, in), describe(t, out))
+		require.NoError(t, os.WriteFile(in+"/0/file-1", []byte("newer"), 0))
 	}
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -11,12 +12,15 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/sys"
 )
 
 // Variables by which a test lowers a limit of the command's process.
 const (
 	fileSizeLimit     = "TEST_RLIMIT_FSIZE"
 	lockedMemoryLimit = "TEST_RLIMIT_MEMLOCK"
+	userID            = "TEST_UID"
 )
 
 func applyLimits() error {
@@ -26,6 +30,10 @@ func applyLimits() error {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}
+	}
+	if id, err := strconv.Atoi(os.Getenv(userID)); err == nil {
+		// The library may lie where only root can read.
+		return errors.Join(sys.Load(), unix.Setuid(id))
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Command weft moves files by checksummed RMA, measures a fabric, and explains
+// Command weft moves files and folders by checksummed RMA, measures a fabric, and explains
 // what this host can run. docs/cli.md is its manual.
 //
 // It uses the public API alone, as any application would.
