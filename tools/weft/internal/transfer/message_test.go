@@ -13,7 +13,8 @@ import (
 func TestTheLayoutIsFixedForThisVersion(t *testing.T) {
 	m := message{kind: kindOffer, size: 0x0102030405, crc: 0xaabbccdd, mode: 0o644, text: "hi"}
 	assert.Equal(t, "0101"+"0504030201000000"+"ddccbbaa"+"a4010000"+"6869", hex.EncodeToString(m.encode()))
-	assert.Equal(t, [2]int{8, 256 << 10}, [2]int{slots, wideSlot})
+	assert.Equal(t, [3]int{8, 256 << 10, 1 << 20}, [3]int{slots, narrowSlot, wideSlot})
+	assert.Equal(t, "\x02\x08", string(message{kind: kindFolder}.encode()))
 }
 
 func TestALongReasonIsCutToFit(t *testing.T) {
