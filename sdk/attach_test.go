@@ -68,6 +68,19 @@ func TestDetachLetsTransfersUnderWayFinishBeforeTheOwnerIsTold(t *testing.T) {
 	})
 }
 
+func TestAWindowIsGivenUpOnceItsLaggingWritesHaveBeenReadBack(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		cfg := c.config()
+		cfg.QuiesceWrites = new(false)
+		d := c.connect(c.openWith(cfg), c.open())
+		_, remote := c.share(d, 8)
+		require.NoError(c, remote.Write(c.ctx, sdk.Bytes([]byte{1}), 0))
+		require.NoError(c, remote.Write(c.ctx, sdk.Bytes([]byte{1}), 1, sdk.Notify(1)))
+		remote.Detach()
+		c.untilAttached(d.toA, 0)
+	})
+}
+
 // Attaches, Detaches and the revocation cross on the wire in every order. A reader that the
 // owner has forgotten would meet a closed key, or the bytes that are stored after Revoke.
 func TestReadersThatComeAndGoNeverOutliveARevocation(t *testing.T) {

@@ -47,6 +47,28 @@ func TestACancelledSendIsNeverDelivered(t *testing.T) {
 	})
 }
 
+// endsOnLook is a context that ends once it has been asked so often.
+type endsOnLook struct {
+	context.Context
+	looks int
+}
+
+func (ctx *endsOnLook) Err() error {
+	if ctx.looks--; ctx.looks < 0 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+func TestALargeSendGivesUpItsCopyWhenItsContextEnds(t *testing.T) {
+	conform(t, func(c *trial) {
+		d := c.duo()
+		c.refused(d.toB.Send(&endsOnLook{c.ctx, 3}, 1, make([]byte, 64*mib)), context.DeadlineExceeded)
+		c.send(d.toB, 1, []byte("next"))
+		c.expect(d.toA, 1, []byte("next"))
+	})
+}
+
 // retryUnderDeadlines repeats call, with deadlines that grow from next to
 // nothing, until one is long enough.
 func (c *trial) retryUnderDeadlines(random *rand.Rand, call func(context.Context) error) (misses int, err error) {

@@ -182,7 +182,9 @@ func (n *Node) closeDevices() error {
 	n.unreachable = true
 	n.quarantine.empty()
 	n.packets.Close()
-	n.staging.Close()
+	for _, pool := range n.staging {
+		pool.Close()
+	}
 	n.scraps.Close()
 	return err
 }

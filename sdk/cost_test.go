@@ -189,3 +189,26 @@ func BenchmarkSmallValues(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkStatsBesideALargeReceive gives the longest that the node was locked while a pooled receive
+// took 256 MiB, as a share of the time that the receive took.
+func BenchmarkStatsBesideALargeReceive(b *testing.B) {
+	one, other := sdktest.Pair(b, sdktest.WithConfig(config.Config{Providers: []config.Provider{config.TCP}}))
+	ctx, message := context.Background(), make([]byte, 256*mib)
+	var longest, slowest time.Duration
+	for b.Loop() {
+		require.NoError(b, one.Peer.Send(ctx, 1, message))
+		received, began := make(chan error, 1), time.Now()
+		go func() { received <- errorOf(other.Peer.RecvPooled(ctx, 1)) }()
+		for len(received) == 0 {
+			asked := time.Now()
+			other.Node.Stats()
+			longest = max(longest, time.Since(asked))
+			time.Sleep(200 * time.Microsecond)
+		}
+		require.NoError(b, <-received)
+		slowest = max(slowest, time.Since(began))
+	}
+	b.ReportMetric(float64(longest)/float64(time.Millisecond), "ms-locked")
+	b.ReportMetric(float64(longest)/float64(slowest), "locked/receive")
+}

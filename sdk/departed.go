@@ -8,7 +8,7 @@ const (
 	// maxLeftBehind is that bound, unless one peer's credit needs more.
 	maxLeftBehind = 64 << 20
 	// What a message and an ended peer take beside payloads, roughly.
-	inboundOverhead = 384
+	inboundOverhead = 576
 	peerOverhead    = 4 << 10
 )
 

@@ -20,6 +20,9 @@ var errStillTarget = fmt.Errorf("%w: a read from a lost peer may yet store into 
 
 // obstacle returns a stale operation that o must wait for, or nil.
 func (o *op) obstacle() *op {
+	if o.node.stale.Len() == 0 {
+		return nil
+	}
 	stores := o.span.region != nil && (o.kind == OpRead || o.kind == OpRecv)
 	if !stores && o.kind != OpWrite || o.compound {
 		return nil

@@ -25,12 +25,26 @@ func heapClass(size int) int { return max(bits.Len(uint(max(size, 1)-1)), minHea
 
 // newHeapBuffer returns size bytes, which hold whatever they held before.
 func newHeapBuffer(size int) *heapBuffer {
-	class := heapClass(size)
-	b, _ := heapBuffers[class].Get().(*heapBuffer)
+	b, _ := heapBuffers[heapClass(size)].Get().(*heapBuffer)
 	if b == nil {
-		b = &heapBuffer{data: make([]byte, 1<<class)}
+		b = &heapBuffer{data: make([]byte, 1<<heapClass(size))}
 	}
 	b.data = b.data[:size]
+	return b
+}
+
+// maxQuickHeap is the most that is allocated under Node.mu.
+const maxQuickHeap = 256 << 10
+
+// spareHeapBuffer is newHeapBuffer, but returns nil if that would take long.
+func spareHeapBuffer(size int) *heapBuffer {
+	if size <= maxQuickHeap {
+		return newHeapBuffer(size)
+	}
+	b, _ := heapBuffers[heapClass(size)].Get().(*heapBuffer)
+	if b != nil {
+		b.data = b.data[:size]
+	}
 	return b
 }
 

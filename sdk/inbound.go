@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/weft-fabric/weft/sdk/internal/credit"
 	"github.com/weft-fabric/weft/sdk/internal/list"
@@ -10,7 +11,7 @@ import (
 )
 
 // inbound is a message that has arrived and is not done with: a small one that
-// nothing has matched, or a large one that is still at its sender. It is under
+// waits for its receive, or a large one that is still at its sender. It is under
 // Node.mu, as is all in this file.
 type inbound struct {
 	entry matching.Message[*inbound]
@@ -18,13 +19,18 @@ type inbound struct {
 	peer  *Peer
 	size  int
 
+	// While a receive is bound to it.
+	bound   list.Link[*inbound] // on landing.messages
+	receive *op
+	landed  bool // it waits only for older ones
+
 	tiny   [128]byte
 	buffer *heapBuffer // if it is small, and tiny is too short
 
 	large        bool
 	shrinkable   bool // it is in a file
 	announcement wire.Announcement
-	pulls        int             // receives that may still read it
+	takers       int             // receives that may still read it
 	outcome      wire.FrameFlags // for its release
 	finished     bool            // it was received or dropped
 	withdrawn    bool            // it is dropped unless the receive under way succeeds
@@ -35,12 +41,20 @@ func (p *Peer) newInbound(tag uint64, size int) *inbound {
 	m := n.spareInbound.Get()
 	if m == nil {
 		m = new(inbound)
-		m.entry.Value, m.place.Value = m, m
+		m.entry.Value, m.place.Value, m.bound.Value = m, m, m
 	}
 	n.arrivals++
 	m.entry.Source, m.entry.Tag, m.entry.Order = p.source, matching.Tag(tag), n.arrivals
 	m.peer, m.size, m.large, m.finished, m.withdrawn = p, size, false, false, false
 	return m
+}
+
+// payload returns a small message's bytes.
+func (m *inbound) payload() []byte {
+	if m.buffer != nil {
+		return m.buffer.data
+	}
+	return m.tiny[:m.size]
 }
 
 func (m *inbound) load() credit.Load {
@@ -74,8 +88,9 @@ func (p *Peer) receiveMessage(f *wire.Frame) error {
 		p.free(credit.Load{Held: len(payload)})
 		return nil
 	}
-	if r := p.node.posted.Find(p.source, matching.Tag(f.Word)); r != nil {
+	if r := p.node.posted.Find(p.source, matching.Tag(f.Word)); r != nil && p.landing.messages.Len() == 0 && r.Value.obstacle() == nil {
 		p.node.unpost(r.Value)
+		p.free(credit.Load{Held: len(payload)})
 		r.Value.takeSmall(p, Tag(f.Word), payload)
 		return nil
 	}
@@ -85,7 +100,7 @@ func (p *Peer) receiveMessage(f *wire.Frame) error {
 	} else {
 		m.buffer = copyToHeap(payload)
 	}
-	m.hold()
+	m.offer()
 	return nil
 }
 
@@ -115,12 +130,12 @@ func (p *Peer) receiveAnnouncement(f *wire.Frame) error {
 	return nil
 }
 
-// offer gives a large message to the oldest receive that matches, or holds it.
+// offer gives a message to the oldest receive that matches, or holds it.
 func (m *inbound) offer() {
 	n := m.peer.node
 	if r := n.posted.Find(m.entry.Source, m.entry.Tag); r != nil {
 		n.unpost(r.Value)
-		r.Value.pull(m)
+		r.Value.take(m)
 	} else {
 		m.hold()
 	}
@@ -171,30 +186,26 @@ func (p *Peer) wants(pattern matching.Pattern) bool {
 }
 
 func (o *op) startRecv() {
-	n, pattern := o.node, o.pattern()
-	if entry := n.held.Find(pattern); entry != nil {
-		m := entry.Value
-		if m.unhold(); m.large {
-			o.pull(m)
-			return
-		}
-		payload := m.tiny[:min(m.size, len(m.tiny))]
-		if m.buffer != nil {
-			payload = m.buffer.data
-		}
-		o.takeSmall(m.peer, Tag(entry.Tag), payload)
-		m.recycle()
-		return
+	n := o.node
+	if o.place == 0 {
+		o.place = n.posted.NextPlace()
 	}
-	if o.peer != nil {
-		if err := o.peer.refusal(); err != nil {
-			o.end(err)
-			return
-		}
+	switch entry := n.held.Find(o.pattern()); {
+	case entry != nil:
+		entry.Value.unhold()
+		o.take(entry.Value)
+	case o.peer != nil && o.peer.refusal() != nil:
+		o.end(o.peer.refusal())
+	default:
+		o.post()
 	}
-	o.receive.Pattern = pattern
-	n.posted.Add(&o.receive)
-	n.eachAsking(pattern, (*Peer).want)
+}
+
+// post has a receive wait for a message.
+func (o *op) post() {
+	o.receive.Pattern = o.pattern()
+	o.node.posted.AddAt(&o.receive, o.place)
+	o.node.eachAsking(o.receive.Pattern, (*Peer).want)
 }
 
 func (n *Node) unpost(o *op) {
@@ -218,21 +229,24 @@ func (n *Node) eachAsking(pattern matching.Pattern, f func(*Peer, matching.Patte
 	}
 }
 
-// match binds a receive to a message, and settles how much of it to take.
+// lend gives a pooled receive its buffer.
+func (o *op) lend(buffer *heapBuffer) {
+	o.span.data, o.got.pooled, o.got.lease = buffer.data, buffer, buffer.lease.Load()
+}
+
+// match settles how much of a message a receive takes.
 func (o *op) match(from *Peer, tag Tag, size int) {
-	o.got = Message{From: from, Tag: tag, N: size}
-	if o.pooled && size <= o.node.options.maxPooled {
-		buffer := newHeapBuffer(size)
-		o.span.data, o.got.pooled, o.got.lease = buffer.data, buffer, buffer.lease.Load()
-	}
+	o.got.From, o.got.Tag, o.got.N = from, tag, size
 	o.total = min(size, len(o.span.data))
 	o.got.Data = o.span.data[:o.total]
 }
 
 func (o *op) takeSmall(from *Peer, tag Tag, payload []byte) {
+	if o.pooled && len(payload) <= o.node.options.maxPooled {
+		o.lend(newHeapBuffer(len(payload)))
+	}
 	o.match(from, tag, len(payload))
-	err := o.span.touch(func() { copy(o.got.Data, payload) })
-	if from.free(credit.Load{Held: len(payload)}); err != nil {
+	if err := o.span.touch(func() { copy(o.got.Data, payload) }); err != nil {
 		o.end(err)
 	} else {
 		o.received()
@@ -243,26 +257,6 @@ func (p *Peer) free(load credit.Load) {
 	if p.inbox.Free(load) {
 		p.signal(0)
 	}
-}
-
-// pull starts to read a large message.
-func (o *op) pull(m *inbound) {
-	if o.pooled && m.size <= o.node.options.maxPooled {
-		if err := checkHeap(m.size); err != nil {
-			o.end(err)
-			m.offer()
-			return
-		}
-	}
-	o.match(m.peer, Tag(m.entry.Tag), m.size)
-	if o.peer == nil {
-		o.owner.Unlink()
-		o.peer, o.fromAny = m.peer, true
-		o.peer.ops.PushBack(&o.owner)
-	}
-	o.message = m
-	m.pulls++
-	o.startTransfer(m.announcement.Grants)
 }
 
 func (o *op) received() {
@@ -276,56 +270,23 @@ func (o *op) received() {
 	}
 }
 
-// restart lets a receive from any peer go on waiting when the sender of the
-// message that it was reading is lost. It reports false if bytes from that
-// sender could still reach the caller's buffer, or if o is no such receive.
-func (o *op) restart() bool {
-	n := o.node
-	if !o.fromAny || o.span.region != nil || n.closing {
-		return false
-	}
-	spec := o.Op
-	if spec.peer = nil; spec.pooled {
-		spec.span = Span{}
-	}
-	next := n.newOp(&spec)
-	next.waiter, next.queue, next.watch = o.waiter, o.queue, o.watch
-	if next.waiter != nil {
-		next.waiter.op = next
-	} else {
-		next.queue.ops.PushBack(&next.batch)
-	}
-	ready := prepared{began: o.began}
-	o.waiter, o.queue = nil, nil
-	o.end(ErrPeerLost)
-	next.begin(&ready)
-	return true
-}
-
-// pullEnded follows the end of a receive that was reading m. Unless that got
-// it all, the message goes back to its place in line.
-func (m *inbound) pullEnded(whole bool) {
-	if whole {
-		m.outcome = 0
-	}
-	if m.finished = whole || m.withdrawn; !m.finished {
-		m.offer()
-	}
-}
-
-func (m *inbound) pullSettled() {
-	m.pulls--
+func (m *inbound) takerSettled() {
+	m.takers--
 	m.release()
 }
 
-// release lets the sender have its memory back, once nothing reads it.
+// release ends a message that is finished, once nothing reads it. Its sender has its credit and its memory back.
 func (m *inbound) release() {
-	if p := m.peer; m.finished && m.pulls == 0 {
+	p := m.peer
+	if !m.finished || m.takers > 0 {
+		return
+	}
+	if m.large {
 		delete(p.announced, m.announcement.ID)
 		p.frame(wire.Release, m.outcome, uint64(m.announcement.ID), nil)
-		p.free(m.load())
-		m.recycle()
 	}
+	p.free(m.load())
+	m.recycle()
 }
 
 // receiveWithdrawal follows a send that failed or, if leaving, a sender that closes.
@@ -350,9 +311,9 @@ func (p *Peer) withdrawAll() {
 		}
 		m.withdraw()
 	}
-	for _, m := range p.held.Values() {
+	for _, m := range slices.Concat(p.held.Values(), p.landing.messages.Values()) {
 		if first, ok := holes[m.entry.Tag]; ok && m.entry.Order > first {
-			m.drop()
+			m.withdraw()
 		}
 	}
 }
@@ -365,13 +326,9 @@ func (m *inbound) withdraw() {
 
 // drop discards a held message.
 func (m *inbound) drop() {
-	if m.unhold(); m.large {
-		m.finished = true
-		m.release()
-	} else {
-		m.peer.free(m.load())
-		m.recycle()
-	}
+	m.unhold()
+	m.finished = true
+	m.release()
 }
 
 func (m *inbound) recycle() {

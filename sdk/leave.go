@@ -175,10 +175,9 @@ func (p *Peer) dropHeld() {
 
 // endOps fails the newest first, so that no older one's end lets a newer one start.
 func (p *Peer) endOps(err error) {
+	p.landing.abandon(err)
 	for p.ops.Len() > 0 {
-		if o := p.ops.Back().Value; !o.restart() {
-			o.end(err)
-		}
+		p.ops.Back().Value.end(err)
 	}
 }
 

@@ -82,9 +82,9 @@ func (n *Node) listen(address string, o connOptions) (*Listener, error) {
 // Addr returns the address that the listener is bound to.
 func (l *Listener) Addr() net.Addr { return l.socket.Addr() }
 
-// Accept waits for the next peer. Up to 4096 wait to be accepted, and further
-// ones are refused, so call it even if [Node.Recv] takes all the messages. A peer
-// whose Dial succeeded is accepted even if it has ended since.
+// Accept waits for the next peer. A peer whose Dial succeeded is accepted even if it
+// has ended since. Up to 4096 wait to be accepted: a further one takes the place of one
+// that has ended, or else is refused. So call it even if [Node.Recv] takes all the messages.
 func (l *Listener) Accept(ctx context.Context) (*Peer, error) {
 	var err error
 	select {
@@ -256,6 +256,25 @@ func (l *Listener) reserve(places int) bool {
 	return true
 }
 
+// replaceEnded takes over the place of the oldest peer in a full backlog that has ended, if
+// there is one. Its messages stay for a receive from any peer.
+func (l *Listener) replaceEnded() (replaced bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for range len(l.backlog) {
+		select {
+		case p := <-l.backlog:
+			if !replaced && p.Err() != nil {
+				replaced = true
+			} else {
+				l.backlog <- p
+			}
+		default: // Accept has taken the rest
+		}
+	}
+	return replaced
+}
+
 func (l *Listener) answer(conn net.Conn, reserved *bool) (*Peer, error) {
 	n := l.node
 	h, transports := handshake.NewListener(conn, l.secret(conn)), l.transports()
@@ -268,7 +287,7 @@ func (l *Listener) answer(conn net.Conn, reserved *bool) (*Peer, error) {
 		return nil, h.Refuse(err)
 	}
 	if !l.options.byAddress {
-		if *reserved = l.reserve(1); !*reserved {
+		if *reserved = l.reserve(1) || l.replaceEnded(); !*reserved {
 			return nil, h.Refuse(fmt.Errorf("%d peers are waiting to be accepted", maxBacklogPeers))
 		}
 	}

@@ -98,12 +98,13 @@ type Node struct {
 	stats       Stats
 	counts      opCounts
 
-	packets, staging, scraps *memory.Pool
-	spareOps                 list.Spare[op]
-	sparePieces              list.Spare[piece]
-	sparePackets             list.Spare[packet]
-	spareInbound             list.Spare[inbound]
-	spareParcels             list.Spare[parcel]
+	packets, scraps *memory.Pool
+	staging         bouncePools
+	spareOps        list.Spare[op]
+	sparePieces     list.Spare[piece]
+	sparePackets    list.Spare[packet]
+	spareInbound    list.Spare[inbound]
+	spareParcels    list.Spare[parcel]
 }
 
 // Open makes a node on the providers that cfg lists. Those that this host
@@ -153,7 +154,7 @@ func newNode(cfg config.Config, o nodeOptions) *Node {
 	processors.Store(int32(runtime.GOMAXPROCS(0)))
 	n.crc = checksum.NewPool(n.summed)
 	n.packets = n.memory.NewPool(wire.MaxPacket, 16, nil)
-	n.staging = n.memory.NewPool(stagedPiece, 1, nil)
+	n.staging = newBouncePools(&n.memory)
 	n.scraps = n.memory.NewPool(scrapSize, 256, nil)
 	return n
 }

@@ -43,6 +43,7 @@ type opState struct {
 	serial uint64 // orders it among the node's
 
 	whole          bool // all its bytes moved, even if it fails
+	superseded     bool // a receive that another carries on for
 	fromAny        bool // a receive that named no peer
 	ended, settled bool
 	posted         bool // the fabric or the peer has had some of it
@@ -58,7 +59,8 @@ type opState struct {
 	crc        uint32
 
 	parcel  *parcel
-	message *inbound // being pulled
+	place   matching.Place // of a receive
+	message *inbound       // that it is bound to
 	got     Message
 
 	request wire.Request
@@ -98,7 +100,7 @@ type prepared struct {
 }
 
 // prepare checks an operation, and stages a large message.
-func (n *Node) prepare(spec *Op) (ready prepared) {
+func (n *Node) prepare(ctx context.Context, spec *Op) (ready prepared) {
 	if n.options.observer != nil {
 		ready.began = now()
 	}
@@ -123,7 +125,7 @@ func (n *Node) prepare(spec *Op) (ready prepared) {
 		if spec.peer != nil && spec.peer.isForeign {
 			ready.err = unsupported("a peer that is not Weft takes only reads and writes")
 		} else if spec.kind == OpSend && ready.total > spec.peer.transport.traits.Eager {
-			ready.parcel, ready.err = spec.peer.pack(spec.span)
+			ready.parcel, ready.err = spec.peer.pack(ctx, spec.span)
 		} else if spec.kind == OpSend && spec.span.inFile() {
 			ready.copied = make([]byte, ready.total)
 			ready.err = spec.span.touch(func() { copy(ready.copied, spec.span.data) })
@@ -148,6 +150,19 @@ func (o *Op) withdrawn() error {
 
 // begin starts an operation, or ends it at once.
 func (o *op) begin(ready *prepared) {
+	if !o.admit(ready) {
+		return
+	}
+	// A receive takes its place among the others at once, and waits at the gate with its message.
+	if old := o.obstacle(); old != nil && (o.kind != OpRecv || old.lost()) {
+		o.node.gated.PushBack(&o.turn)
+	} else {
+		o.start()
+	}
+}
+
+// admit has an operation hold its peer, region and window. If it cannot, it ends it and returns false.
+func (o *op) admit(ready *prepared) bool {
 	n := o.node
 	o.total, o.parcel, o.began = ready.total, ready.parcel, ready.began
 	if ready.copied != nil {
@@ -168,7 +183,7 @@ func (o *op) begin(ready *prepared) {
 	}
 	if err != nil {
 		o.end(err)
-		return
+		return false
 	}
 
 	if o.peer != nil {
@@ -182,11 +197,7 @@ func (o *op) begin(ready *prepared) {
 	if o.remote != nil {
 		o.remote.ops.PushBack(&o.access)
 	}
-	if n.stale.Len() > 0 && o.obstacle() != nil {
-		n.gated.PushBack(&o.turn)
-		return
-	}
-	o.start()
+	return true
 }
 
 func (o *op) start() {
@@ -194,7 +205,11 @@ func (o *op) start() {
 	case OpSend:
 		o.startSend()
 	case OpRecv:
-		o.startRecv()
+		if o.message != nil {
+			o.pull()
+		} else {
+			o.startRecv()
+		}
 	case OpRead, OpWrite:
 		if o.compound {
 			o.startParts()
@@ -245,11 +260,11 @@ func (o *op) end(err error) {
 		o.remote.writeEnded(o, err)
 	}
 	o.report(err)
-	if o.message != nil {
-		o.message.pullEnded(o.whole)
-	}
 	if o.live+o.orphans > 1 {
 		n.stale.PushBack(&o.owner)
+	}
+	if m := o.message; m != nil && m.receive == o {
+		m.receiveEnded(o.whole)
 	}
 	o.letGo()
 	if wasBlocked {
@@ -279,7 +294,7 @@ func (o *op) report(err error) {
 		c.took = now() - o.began
 	}
 	n.stats.Operations--
-	if o.kind != OpAtomic { // see Remote.atomic
+	if o.kind != OpAtomic && !o.superseded { // see Remote.atomic
 		n.count(cmp.Or(o.peer, o.got.From), c.Kind, c.N, c.Err)
 	}
 	if w := o.waiter; w != nil {
@@ -323,7 +338,7 @@ func (o *op) review() {
 		}
 		if m := o.message; m != nil {
 			o.message = nil
-			m.pullSettled()
+			m.takerSettled()
 		}
 	}
 	wasStale := o.owner.Linked()
@@ -349,7 +364,7 @@ func (n *Node) do(ctx context.Context, spec *Op, setup func(*op)) (r result) {
 		}
 		return r
 	}
-	ready := n.prepare(spec)
+	ready := n.prepare(ctx, spec)
 	w := newWaiter()
 	n.mu.Lock()
 	o := n.newOp(spec)

@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -35,7 +36,7 @@ type parcel struct {
 
 // pack makes the parcel for a large message. It must not hold Node.mu: it
 // copies and registers.
-func (p *Peer) pack(span Span) (*parcel, error) {
+func (p *Peer) pack(ctx context.Context, span Span) (*parcel, error) {
 	n, size := p.node, len(span.data)
 	if size > wire.MaxMessage {
 		return nil, fmt.Errorf("%w: a message of %d bytes; the limit is %d", ErrOutOfRange, size, wire.MaxMessage)
@@ -64,14 +65,19 @@ func (p *Peer) pack(span Span) (*parcel, error) {
 			pl.grants, err = pl.exposure.grant(pl.grants[:0], p, links)
 		}
 	}
-	if err != nil {
-		pl.discard(n, risk{})
-		return nil, err
+	for at := 0; err == nil && pl.staged != nil && at < size; at += maxPiece {
+		copy(pl.staged.Data[at:], span.data[at:min(at+maxPiece, size)])
+		err = ctx.Err()
+	}
+	if err = cmp.Or(err, ctx.Err()); err == nil {
+		return pl, nil
 	}
 	if pl.staged != nil {
-		copy(pl.staged.Data, span.data)
+		go pl.discard(n, risk{}) // unmapping takes time too
+	} else {
+		pl.discard(n, risk{})
 	}
-	return pl, nil
+	return nil, err
 }
 
 // stagedSize rounds up to an eighth of the next power of two, so that messages

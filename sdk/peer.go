@@ -67,6 +67,7 @@ type Peer struct {
 	inbox     credit.Inbox
 	partial   *heapBuffer // the parts so far of a message
 	held      list.List[*inbound]
+	landing   landing
 	departure list.Link[*Peer] // on Node.departed
 	announced map[wire.MessageID]*inbound
 	parcels   map[wire.MessageID]*parcel

@@ -46,6 +46,7 @@ type pieceState struct {
 	orphan   bool
 	timed    bool // for its link's flow
 	attempts int
+	quiesces uint64 // of a read-back for earlier writes: Remote.lagging when it was made
 }
 
 func (o *op) newPiece(kind pieceKind) *piece {
@@ -174,6 +175,9 @@ func (pc *piece) landed(l *link, started bool, err error) {
 	default:
 		if pc.kind == pieceWrite && d.traits.LateWrites {
 			o.remote.unquiesced |= 1 << l.index
+			o.remote.lagging++
+		} else if pc.quiesces != 0 && pc.quiesces == o.remote.lagging {
+			o.remote.unquiesced &^= 1 << l.index
 		}
 		d.bytes += uint64(len(pc.local))
 		if o.remote != nil {
@@ -273,7 +277,7 @@ func (pc *piece) orphaned(cause error) {
 		again := o.newPiece(pieceRead)
 		again.local, again.offset, again.after, again.attempts = pc.local, pc.offset, pc.after, pc.attempts
 		var err error
-		if again.stage, err = o.node.staging.Get(); err != nil {
+		if again.stage, err = o.node.staging.of(len(pc.local)).Get(); err != nil {
 			again.fail(err)
 		} else {
 			p.reroutes.PushBack(&again.reroute)
@@ -357,7 +361,7 @@ func (pc *piece) recycle() {
 	}
 	n := pc.op.node
 	if pc.stage != nil {
-		n.staging.Put(pc.stage)
+		n.staging.of(len(pc.stage.Data)).Put(pc.stage)
 	}
 	if pc.scrap != nil {
 		n.scraps.Put(pc.scrap)

@@ -105,10 +105,10 @@ func (q *Queue) submit(ctx context.Context, spec *Op) error {
 
 	var ready prepared
 	if small {
-		ready = n.prepare(spec)
+		ready = n.prepare(ctx, spec)
 	} else {
 		n.unlock()
-		ready = n.prepare(spec)
+		ready = n.prepare(ctx, spec)
 		n.mu.Lock()
 		if q.closed { // whoever took completions may have finished
 			if ready.parcel != nil {

@@ -197,3 +197,18 @@ func TestPendingCountsTheCompletionsStillToBeTaken(t *testing.T) {
 		assert.Zero(c, queue.Pending())
 	})
 }
+
+func TestSmallTransfersOfPlainSlicesHoldSmallBuffers(t *testing.T) {
+	conform(t, func(c *trial) {
+		const count = 256
+		d := c.duo()
+		_, remote := c.share(d, 8*count)
+		before, queue, ops := d.a.Stats().RegisteredBytes, c.queue(d.a, count), make([]sdk.Op, count)
+		for i := range ops {
+			ops[i] = remote.WriteOp(sdk.OpID(i), sdk.Bytes(numbered(i, 8)), int64(8*i))
+		}
+		c.submit(queue, ops...)
+		c.succeed(queue, count)
+		require.Less(c, d.a.Stats().RegisteredBytes-before, int64(count*8*kib))
+	})
+}

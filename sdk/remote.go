@@ -29,6 +29,7 @@ type Remote struct {
 	revoke     wire.RequestID
 	// unquiesced has the links that carried a write which was not read back.
 	unquiesced linkSet
+	lagging    uint64 // counts those writes
 	// haunted has the stretches that a write on a dead link may yet store into.
 	haunted []Page
 	permit

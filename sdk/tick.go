@@ -62,9 +62,7 @@ func (n *Node) tick() {
 	}
 	if clock >= n.trimAt {
 		n.trimAt = clock + trimEvery
-		if free := n.staging.Trim(); free != nil {
-			go free()
-		}
+		n.trimPools()
 	}
 	if busy || n.hasTimers() {
 		n.rewind(0)

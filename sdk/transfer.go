@@ -61,7 +61,9 @@ func (o *op) startTransfer(grants []wire.Grant) {
 func (o *op) quiesceEarlier() {
 	for _, l := range o.peer.links {
 		if o.remote.unquiesced&(1<<l.index) != 0 && l.state == linkUp && o.doubt == nil {
-			o.newPiece(pieceReadBack).send(l)
+			pc := o.newPiece(pieceReadBack)
+			pc.quiesces = o.remote.lagging
+			pc.send(l)
 		}
 	}
 }
@@ -145,7 +147,7 @@ func (o *op) issue(l *link) bool {
 	}
 	if o.span.region == nil {
 		var err error
-		if pc.stage, err = o.node.staging.Get(); err != nil {
+		if pc.stage, err = o.node.staging.of(len(pc.local)).Get(); err != nil {
 			pc.fail(err)
 			return true
 		}
@@ -214,7 +216,7 @@ func (o *op) transferred() {
 	case o.extras.notify:
 		o.notify()
 	case o.kind == OpRecv:
-		o.received()
+		o.messageLanded()
 	default:
 		o.end(nil)
 	}

@@ -73,13 +73,23 @@ func (n *Node) selectTransports() error {
 // they open on demand, local is the address that the connection leaves from.
 // They come pinned: unpin them, unless their names are published.
 func (n *Node) openTransport(t *transport, local netip.Addr) ([]*device, error) {
+	devices, skipped := n.openDevices(t, local)
+	if len(devices) == 0 {
+		return nil, skipped
+	}
+	if skipped != nil { // with no lock held, since the handler may call the node
+		n.log.Warn("device skipped", "provider", t.Provider, "reason", skipped)
+	}
+	return devices, nil
+}
+
+func (n *Node) openDevices(t *transport, local netip.Addr) (devices []*device, skipped error) {
 	n.setup.Lock()
 	defer n.setup.Unlock()
 	wanted := t.Devices[:min(len(t.Devices), wire.MaxLinks)]
 	if t.OnDemand {
 		wanted = []provider.Device{t.DeviceAt(local)}
 	}
-	var devices []*device
 	var faults []error
 	for _, info := range wanted {
 		source := worker.Source{Domain: info.Name, Addr: netip.AddrPortFrom(info.Addr, t.port)}
@@ -94,18 +104,14 @@ func (n *Node) openTransport(t *transport, local netip.Addr) ([]*device, error) 
 		}
 		devices = append(devices, d)
 	}
-	if len(devices) == 0 {
-		return nil, errors.Join(faults...)
-	}
-	if len(faults) > 0 {
-		n.log.Warn("device skipped", "provider", t.Provider, "reason", errors.Join(faults...))
+	if len(devices) > 0 && len(faults) > 0 {
 		t.Devices = nil
 		for _, d := range devices {
 			t.Devices = append(t.Devices, d.info)
 		}
 	}
 	n.pin(devices)
-	return devices, nil
+	return devices, errors.Join(faults...)
 }
 
 // sharedTransports returns the transports that a peer known only by its fabric

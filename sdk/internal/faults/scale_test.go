@@ -43,6 +43,13 @@ func TestOneNodeHoldsAThousandPeers(t *testing.T) {
 
 			require.NoError(t, crowd[1].Wait())
 			hub.requireBackTo(before)
+			eventually(t, func() error {
+				// A receive ring is 64 KiB for each peer, and one slab of each kind is kept.
+				if kept := hub.must(order{Verb: doStats}).Stats.RegisteredBytes - windowSize; kept > 8<<20 {
+					return fmt.Errorf("%d bytes of buffers are still registered", kept)
+				}
+				return nil
+			})
 		})
 	}
 }

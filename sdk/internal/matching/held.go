@@ -1,6 +1,10 @@
 package matching
 
-import "github.com/weft-fabric/weft/sdk/internal/list"
+import (
+	"slices"
+
+	"github.com/weft-fabric/weft/sdk/internal/list"
+)
 
 // Message is an entry of Held. Its owner embeds it.
 type Message[T any] struct {
@@ -11,24 +15,45 @@ type Message[T any] struct {
 	Value T
 
 	all     list.Link[*Message[T]]
-	buckets [3]list.Link[*Message[T]] // one for each of keys
+	buckets [fixedViews + maskedViews]list.Link[*Message[T]] // one for each view
 }
 
 // Waiting reports whether the message is in a Held.
 func (m *Message[T]) Waiting() bool { return m.all.Linked() }
 
-// keys returns the patterns that m is indexed under. The last one does not
-// apply to a private source.
-func (m *Message[T]) keys() [3]Pattern {
-	return [3]Pattern{{Source: m.Source}, {m.Source, m.Tag, Exact}, {AnySource, m.Tag, Exact}}
+// view is a way to index messages: by some bits of their tags, and by their source unless it is shared.
+type view struct {
+	mask   Tag
+	shared bool
 }
 
-// Held holds messages. A look-up with a whole tag or none is one probe; with
-// a partial mask it scans the messages of the source. The zero value is empty.
+const (
+	fixedViews  = 3
+	maskedViews = 2
+	// indexCost is about how many steps of a scan it takes to index one message.
+	indexCost = 64
+)
+
+var fixed = [fixedViews]view{{}, {mask: Exact}, {mask: Exact, shared: true}}
+
+func (v view) key(source Source, tag Tag) Pattern {
+	if v.shared {
+		source = AnySource
+	}
+	return NewPattern(source, tag, v.mask)
+}
+
+// Held holds messages. A look-up with a whole tag or none is one probe. With a partial mask
+// it scans the messages of the source, until that has cost as much as an index for the
+// mask would. The zero value is empty.
 type Held[T any] struct {
 	all       list.List[*Message[T]]
 	unindexed *list.Link[*Message[T]] // it and all after it are not in index
 	index     index[*Message[T]]
+
+	masked  [maskedViews]view // the zero view is none
+	replace int               // the one of those to go next
+	scanned int               // steps of scans since the last was chosen
 }
 
 // Len returns the number of messages.
@@ -53,12 +78,18 @@ func (h *Held[T]) Add(m *Message[T]) {
 		}
 		return
 	}
+	h.dropIndex()
 	mark := h.all.Front()
 	for mark.Value.Order < m.Order {
 		mark = mark.Next()
 	}
 	h.all.InsertBefore(&m.all, mark)
-	for e := h.all.Front(); e != nil; e = e.Next() {
+	h.unindexed = h.all.Front()
+}
+
+// dropIndex takes every message out of the index.
+func (h *Held[T]) dropIndex() {
+	for e := h.all.Front(); e != h.unindexed; e = e.Next() {
 		h.unindex(e.Value)
 	}
 	h.unindexed = h.all.Front()
@@ -84,15 +115,21 @@ func (h *Held[T]) Find(p Pattern) *Message[T] {
 	if e == nil {
 		return nil
 	}
+	v := view{p.Mask, p.Source == AnySource}
+	indexed := slices.Contains(fixed[:], v) || slices.Contains(h.masked[:], v)
+	if !indexed && h.scanned > indexCost*h.all.Len() {
+		h.dropIndex()
+		h.masked[h.replace], h.replace, h.scanned, indexed = v, (h.replace+1)%maskedViews, 0, true
+	}
 	switch {
-	case p.Mask == Exact:
+	case indexed:
 		h.catchUp()
 		e = h.index.front(p)
 	case p.Source != AnySource:
 		h.catchUp()
 		e = h.index.front(Pattern{Source: p.Source})
 	}
-	for ; e != nil; e = e.Next() {
+	for ; e != nil; e, h.scanned = e.Next(), h.scanned+1 {
 		if p.Matches(e.Value.Source, e.Value.Tag) {
 			return e.Value
 		}
@@ -100,11 +137,20 @@ func (h *Held[T]) Find(p Pattern) *Message[T] {
 	return nil
 }
 
+// view returns the one that a message's ith bucket is for.
+func (h *Held[T]) view(i int) view {
+	if i < fixedViews {
+		return fixed[i]
+	}
+	return h.masked[i-fixedViews]
+}
+
 func (h *Held[T]) catchUp() {
 	for ; h.unindexed != nil; h.unindexed = h.unindexed.Next() {
 		m := h.unindexed.Value
-		for i, key := range m.keys() {
-			if key.Matches(m.Source, m.Tag) {
+		for i := range m.buckets {
+			// A shared view leaves out private sources.
+			if key := h.view(i).key(m.Source, m.Tag); key.Matches(m.Source, m.Tag) && (i < fixedViews || h.view(i) != view{}) {
 				m.buckets[i].Value = m
 				h.index.add(key, &m.buckets[i])
 			}
@@ -116,7 +162,7 @@ func (h *Held[T]) unindex(m *Message[T]) {
 	if !m.buckets[0].Linked() {
 		return
 	}
-	for i, key := range m.keys() {
-		h.index.remove(key, &m.buckets[i])
+	for i := range m.buckets {
+		h.index.remove(h.view(i).key(m.Source, m.Tag), &m.buckets[i])
 	}
 }

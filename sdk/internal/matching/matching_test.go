@@ -73,6 +73,10 @@ func TestPostedYieldsTheOldestMatchingReceive(t *testing.T) {
 				model = append(model, r)
 			case choice == 0 && len(model) > 0:
 				remove(model[d.IntN(len(model))])
+			case choice == 2 && len(model) > 0:
+				r := model[d.IntN(len(model))]
+				posted.Remove(r)
+				posted.AddAt(r, r.order)
 			case choice == 1:
 				p := d.pattern()
 				require.Same(t, first(model, func(r *receive) bool { return r.Pattern == p }), posted.With(p), "seed %d, step %d", seed, step)
@@ -124,6 +128,9 @@ func TestHeldYieldsTheOldestMatchingMessage(t *testing.T) {
 				add(m)
 			default:
 				p := d.pattern()
+				if step%40 == 0 {
+					held.scanned = 1 << 30 // so that masks get and lose indexes often
+				}
 				want := first(model, func(m *message) bool { return selects(p, m.Source, m.Tag) })
 				if require.Same(t, want, held.Find(p), "seed %d, step %d", seed, step); want != nil {
 					remove(want)
@@ -168,9 +175,27 @@ func heldCycle(depth int) func() {
 	}
 }
 
+// maskedCycle is heldCycle for a receive from any source that ignores the low bits.
+func maskedCycle(depth int) func() {
+	var held Held[int]
+	for i := range depth {
+		held.Add(&Message[int]{Source: 1, Tag: Tag(i << 8), Order: uint64(i)})
+	}
+	cycle := func() {
+		m := held.Find(NewPattern(AnySource, Tag((depth-1)<<8), Exact&^0xff))
+		held.Remove(m)
+		held.Add(m)
+	}
+	for range 2 * indexCost {
+		cycle()
+	}
+	return cycle
+}
+
 func TestMatchingAllocatesNothingInTheSteadyState(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(1000, postedCycle(100)))
 	assert.Zero(t, testing.AllocsPerRun(1000, heldCycle(100)))
+	assert.Zero(t, testing.AllocsPerRun(1000, maskedCycle(100)))
 }
 
 func benchmarkDepths(b *testing.B, prepare func(depth int) func()) {
@@ -188,3 +213,4 @@ func benchmarkDepths(b *testing.B, prepare func(depth int) func()) {
 
 func BenchmarkPostedReceives(b *testing.B) { benchmarkDepths(b, postedCycle) }
 func BenchmarkHeldMessages(b *testing.B)   { benchmarkDepths(b, heldCycle) }
+func BenchmarkMaskedReceives(b *testing.B) { benchmarkDepths(b, maskedCycle) }

@@ -11,7 +11,7 @@ type Receive[T any] struct {
 	Pattern Pattern
 	Value   T
 
-	order       uint64
+	order       Place
 	all, bucket list.Link[*Receive[T]]
 }
 
@@ -25,20 +25,43 @@ type Posted[T any] struct {
 	unindexed *list.Link[*Receive[T]] // it and all after it are not in index
 	index     index[*Receive[T]]
 	masks     map[Tag]int
-	order     uint64
+	order     Place
 }
 
 // Len returns the number of receives.
 func (p *Posted[T]) Len() int { return p.all.Len() }
 
-// Add appends r.
-func (p *Posted[T]) Add(r *Receive[T]) {
+// Place orders receives; lower is older, and none has zero.
+type Place uint64
+
+// NextPlace returns the place behind all that it has returned before.
+func (p *Posted[T]) NextPlace() Place {
 	p.order++
-	r.order, r.all.Value = p.order, r
-	p.all.PushBack(&r.all)
-	if p.unindexed == nil {
-		p.unindexed = &r.all
+	return p.order
+}
+
+// Add appends r.
+func (p *Posted[T]) Add(r *Receive[T]) { p.AddAt(r, p.NextPlace()) }
+
+// AddAt puts r in its place. That is cheap for the newest receive; an older one costs a pass over the rest.
+func (p *Posted[T]) AddAt(r *Receive[T], place Place) {
+	r.order, r.all.Value = place, r
+	if last := p.all.Back(); last == nil || last.Value.order < place {
+		p.all.PushBack(&r.all)
+		if p.unindexed == nil {
+			p.unindexed = &r.all
+		}
+		return
 	}
+	for e := p.all.Front(); e != p.unindexed; e = e.Next() {
+		p.unindex(e.Value)
+	}
+	mark := p.all.Front()
+	for mark.Value.order < place {
+		mark = mark.Next()
+	}
+	p.all.InsertBefore(&r.all, mark)
+	p.unindexed = p.all.Front()
 }
 
 // Remove takes r out.
@@ -47,6 +70,10 @@ func (p *Posted[T]) Remove(r *Receive[T]) {
 		p.unindexed = r.all.Next()
 	}
 	r.all.Unlink()
+	p.unindex(r)
+}
+
+func (p *Posted[T]) unindex(r *Receive[T]) {
 	if r.bucket.Linked() {
 		p.index.remove(r.Pattern, &r.bucket)
 		if p.masks[r.Pattern.Mask]--; p.masks[r.Pattern.Mask] == 0 {

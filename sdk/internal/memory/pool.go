@@ -67,20 +67,26 @@ func (p *Pool) grow() error {
 	return nil
 }
 
-// Trim takes out the buffers that have not been used since the last call, and
-// returns what frees them, or nil. The pool must have one buffer in a slab.
-func (p *Pool) Trim() (free func()) {
-	idle := slices.Clone(p.free[:p.unused])
-	p.free = slices.Delete(p.free, 0, p.unused)
+// Trim takes out the slabs of which no buffer has been used since the last call, and returns what
+// frees them, or nil. It leaves keep slabs.
+func (p *Pool) Trim(keep int) (free func()) {
+	var idle []*block
+	if p.unused >= p.perSlab && len(p.slabs) > keep {
+		unused := make(map[*block]int)
+		for _, b := range p.free[:p.unused] {
+			if unused[b.block]++; unused[b.block] == p.perSlab && len(p.slabs)-len(idle) > keep {
+				idle, unused[b.block] = append(idle, b.block), -1
+			}
+		}
+		p.free = slices.DeleteFunc(p.free, func(b *Buffer) bool { return unused[b.block] < 0 })
+		p.slabs = slices.DeleteFunc(p.slabs, func(slab *block) bool { return unused[slab] < 0 })
+	}
 	if p.unused = len(p.free); len(idle) == 0 {
 		return nil
 	}
-	for _, b := range idle {
-		p.slabs = slices.DeleteFunc(p.slabs, func(slab *block) bool { return slab == b.block })
-	}
 	return func() {
-		for _, b := range idle {
-			b.block.release()
+		for _, slab := range idle {
+			slab.release()
 		}
 	}
 }

@@ -111,10 +111,33 @@ func TestTrimFreesOnlyBuffersThatWentUnused(t *testing.T) {
 	}
 	cycle(3)
 	three := r.Bytes()
-	require.Nil(t, pool.Trim())
+	require.Nil(t, pool.Trim(0))
 	cycle(1)
-	pool.Trim()()
+	pool.Trim(0)()
 	assert.Equal(t, three/3, r.Bytes())
 	cycle(1)
 	assert.Equal(t, three/3, r.Bytes())
+}
+
+func TestTrimLeavesASlabWithABufferInUseAndThoseItIsToKeep(t *testing.T) {
+	var r Registry
+	pool := r.NewPool(4096, 4, nil)
+	defer pool.Close()
+	var buffers []*Buffer
+	for range 16 {
+		b, err := pool.Get()
+		require.NoError(t, err)
+		buffers = append(buffers, b)
+	}
+	slab := r.Bytes() / 4
+	for _, b := range buffers[1:] {
+		pool.Put(b)
+	}
+	require.Nil(t, pool.Trim(0))
+	pool.Trim(3)()
+	assert.Equal(t, 3*slab, r.Bytes())
+	pool.Trim(0)()
+	assert.Equal(t, slab, r.Bytes())
+	buffers[0].Data[0] = 1
+	assert.Len(t, pool.free, 3)
 }

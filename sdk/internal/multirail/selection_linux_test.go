@@ -1,6 +1,9 @@
 package multirail
 
 import (
+	"bytes"
+	"errors"
+	"log/slog"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -86,6 +89,30 @@ func TestInterfacesSelectsDevicesByTheirNames(t *testing.T) {
 			_, err := sdk.Open(t.Context(), cfg)
 			assert.ErrorContains(t, err, "rdmap17s27", "interfaces = %q must list the devices that exist", interfaces)
 		}
+	})
+}
+
+type writerFunc func(line []byte)
+
+func (f writerFunc) Write(line []byte) (int, error) { f(line); return len(line), nil }
+
+// The second provider's devices open only when the address needs them.
+func TestALogHandlerMayCallTheNode(t *testing.T) {
+	onFabrics(t, efaemu.Options{Devices: 2, Unopenable: []int{1}}, func(t *testing.T, l *lab) {
+		cfg := settings(l.provider)
+		cfg.Providers = []config.Provider{config.SHM, l.provider}
+		var node *sdk.Node
+		called := false
+		node, err := sdk.Open(t.Context(), cfg, sdk.WithLogger(slog.New(slog.NewTextHandler(writerFunc(func(line []byte) {
+			if bytes.Contains(line, []byte("device skipped")) {
+				_, err := node.Address()
+				called = assert.NoError(t, err)
+			}
+		}), nil))))
+		require.NoError(t, err)
+		_, err = node.Address()
+		require.NoError(t, errors.Join(err, node.Close()))
+		require.True(t, called)
 	})
 }
 
