@@ -86,6 +86,8 @@ func (n *Node) await(ctx context.Context, w *waiter, devices deviceSet) bool {
 	if !w.state.CompareAndSwap(waiterPolling, waiterParked) {
 		return true
 	}
+	n.sleepers.Add(1)
+	defer n.sleepers.Add(-1)
 	select {
 	case <-w.wake:
 		return true
@@ -123,7 +125,7 @@ func (n *Node) poll(ctx context.Context, w *waiter, mine deviceSet) {
 	}
 	spinners.Add(-1)
 	for d := range n.each(mine) {
-		d.drove()
+		d.drove(&d.driven)
 		if d.claimed.Store(false); d.handoff.Load() && d.handoff.Swap(false) {
 			n.rouse(d.bit)
 		}

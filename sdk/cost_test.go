@@ -212,3 +212,37 @@ func BenchmarkStatsBesideALargeReceive(b *testing.B) {
 	b.ReportMetric(float64(longest)/float64(time.Millisecond), "ms-locked")
 	b.ReportMetric(float64(longest)/float64(slowest), "locked/receive")
 }
+
+// BenchmarkParkedReceiver gives the time of a round trip whose reply is taken by a goroutine that has
+// gone to sleep in Recv, over that of one whose sender takes the reply itself. Each follows a pause.
+func BenchmarkParkedReceiver(b *testing.B) {
+	one, other := sdktest.Pair(b, sdktest.WithConfig(config.Config{Providers: []config.Provider{config.TCP}}))
+	const own, parked = 1, 2
+	ctx, replies := b.Context(), make(chan error)
+	go func() {
+		for m, err := other.Peer.Recv(ctx, 0, nil, sdk.Mask(0)); err == nil; m, err = other.Peer.Recv(ctx, 0, nil, sdk.Mask(0)) {
+			_ = other.Peer.Send(ctx, m.Tag, nil) // the round trip then fails
+		}
+	}()
+	go func() {
+		for errorOf(one.Peer.Recv(ctx, parked, nil)) == nil {
+			replies <- nil
+		}
+	}()
+	var took [parked + 1][]time.Duration
+	for b.Loop() {
+		for tag, wait := range map[sdk.Tag]func() error{
+			own:    func() error { return errorOf(one.Peer.Recv(ctx, own, nil)) },
+			parked: func() error { return <-replies },
+		} {
+			time.Sleep(5 * time.Millisecond)
+			began := time.Now()
+			require.NoError(b, one.Peer.Send(ctx, tag, nil))
+			require.NoError(b, wait())
+			took[tag] = append(took[tag], time.Since(began))
+		}
+	}
+	median := func(tag sdk.Tag) float64 { slices.Sort(took[tag]); return float64(took[tag][len(took[tag])/2]) }
+	b.ReportMetric(median(parked), "ns/op")
+	b.ReportMetric(median(parked)/median(own), "parked/own")
+}

@@ -54,7 +54,8 @@ type device struct {
 
 	claimed    atomic.Bool   // a waiting goroutine is polling
 	handoff    atomic.Bool   // a goroutine has parked, counting on that one
-	driven     atomic.Bool   // a goroutine other than the background one stepped lately
+	driven     atomic.Bool   // a waiting goroutine has polled lately
+	flushed    atomic.Bool   // a goroutine that does not wait has posted lately
 	roused     atomic.Bool   // the background goroutine is asked to take over
 	parked     atomic.Bool   // it sleeps on the provider's descriptors
 	thronged   atomic.Bool   // it has a throng of links, as of the last tick

@@ -34,6 +34,7 @@ type Node struct {
 	crc         *checksum.Pool[*piece]
 	limits      limits
 	reserve     descriptor.Reserve
+	sleepers    atomic.Int32 // waiting goroutines that have stopped polling
 	warnedAt    atomic.Int64 // by now, of running out of descriptors
 
 	// publishing serializes opening the ports for peers by address. It is taken before mu.

@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/worker"
@@ -34,11 +35,11 @@ func (d *device) tryStep(patient bool) activity {
 	return found
 }
 
-// drove tells the background goroutine that another one has stepped. What it
-// arranged with the provider before it parked may no longer hold.
-func (d *device) drove() {
-	if !d.driven.Load() {
-		d.driven.Store(true)
+// drove tells the background goroutine, by one of the device's marks, that another one has
+// stepped. What it arranged with the provider before it parked may no longer hold.
+func (d *device) drove(mark *atomic.Bool) {
+	if !mark.Load() {
+		mark.Store(true)
 	}
 	if d.parked.Load() && d.parked.Swap(false) {
 		d.worker.Interrupt()
@@ -54,7 +55,7 @@ func (n *Node) flush() {
 			if d.progress.TryLock() {
 				d.step(false)
 				d.progress.Unlock()
-				if d.drove(); d.stint.overdue(now()) {
+				if d.drove(&d.flushed); d.stint.overdue(now()) {
 					d.stint.yield()
 				}
 				stepped = true
@@ -91,7 +92,9 @@ func (d *device) runBackground() {
 			d.surveyIfDue(eager && stoodBy == 0)
 		}
 		roused := d.roused.Swap(false)
-		if driven := d.driven.Swap(false); d.claimed.Load() || driven && !roused {
+		// A goroutine that only sends does not stay for the reply that a sleeping one waits for.
+		flushed := d.flushed.Swap(false) && d.node.sleepers.Load() == 0
+		if driven := d.driven.Swap(false) || flushed; d.claimed.Load() || driven && !roused {
 			if roused {
 				d.handoff.Store(true)
 			}

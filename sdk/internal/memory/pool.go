@@ -61,8 +61,10 @@ func (p *Pool) grow() error {
 		return err
 	}
 	p.slabs = append(p.slabs, slab)
+	buffers := make([]Buffer, p.perSlab)
 	for i := p.perSlab - 1; i >= 0; i-- {
-		p.Put(&Buffer{Data: m.Data[i*stride:][:p.size:p.size], block: slab})
+		buffers[i] = Buffer{Data: m.Data[i*stride:][:p.size:p.size], block: slab}
+		p.Put(&buffers[i])
 	}
 	return nil
 }
