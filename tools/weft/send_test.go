@@ -26,7 +26,7 @@ import (
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
-// pastTheRing is a size that fills the transfer's ring a few times, and ends in mid-chunk.
+// pastTheRing is a size that is over what the transfer's ring and a pipe hold, and ends in mid-chunk.
 const pastTheRing = 9<<20 + 12345
 
 type fabric struct{ provider, endpoint string }
