@@ -272,19 +272,19 @@ func (o *op) startAtomic() {
 // issueAtomic posts a native atomic, on the one link that may carry it.
 func (o *op) issueAtomic() {
 	l, c := o.peer.links[o.remote.info.Atomics], changeOf(&o.request.Args)
-	pc := o.newPiece(pieceAtomic)
-	pc.offset, pc.atomic = c.offset, worker.Atomic{Op: nativeOps[c.op], Width: c.width}
+	ch := o.newChunk(chunkAtomic)
+	ch.offset, ch.atomic = c.offset, worker.Atomic{Op: nativeOps[c.op], Width: c.width}
 	if l.state != linkUp {
-		pc.fail(fmt.Errorf("the link over %s, which carries the window's atomics, is down", l.device.info.Name))
+		ch.fail(fmt.Errorf("the link over %s, which carries the window's atomics, is down", l.device.info.Name))
 		return
 	}
 	var err error
-	if pc.scrap, err = o.node.scraps.Get(); err != nil {
-		pc.fail(err)
+	if ch.scrap, err = o.node.scraps.Get(); err != nil {
+		ch.fail(err)
 		return
 	}
-	pc.atomic.Prepare(pc.scrap.Data, c.value, c.expected)
-	pc.send(l)
+	ch.atomic.Prepare(ch.scrap.Data, c.value, c.expected)
+	ch.send(l)
 }
 
 // atomicHome is where all atomics on a node's windows run.

@@ -129,7 +129,7 @@ func (r *Remote) release() {
 	case r.owed:
 		r.owed = false
 		p.answer(r.revoke, &wire.Reply{})
-	case r.holds == 0 && p.remotes[r.id] == r && len(r.haunted) == 0 && r.unquiesced == 0 && p.terms.Features.Has(wire.Detaching):
+	case r.holds == 0 && p.remotes[r.id] == r && len(r.tainted) == 0 && r.unquiesced == 0 && p.terms.Features.Has(wire.Detaching):
 		delete(p.remotes, r.id)
 		p.frameCount(wire.Detach, uint64(r.id), r.admissions)
 	}

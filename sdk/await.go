@@ -80,7 +80,7 @@ func (n *Node) await(ctx context.Context, w *waiter, devices deviceSet) bool {
 
 	for d := range n.each(devices) {
 		if d.handoff.Store(true); !d.claimed.Load() && d.handoff.Swap(false) {
-			n.rouse(d.bit)
+			n.wakeBackground(d.bit)
 		}
 	}
 	if !w.state.CompareAndSwap(waiterPolling, waiterParked) {
@@ -103,7 +103,7 @@ func (n *Node) await(ctx context.Context, w *waiter, devices deviceSet) bool {
 // poll steps the devices that the caller claimed, and gives them up.
 func (n *Node) poll(ctx context.Context, w *waiter, mine deviceSet) {
 	spinners.Add(1)
-	for p := (pace{waiter: true}); ; {
+	for p := (spinPolicy{waiter: true}); ; {
 		found := quiet
 		var last *device
 		for d := range n.each(mine) {
@@ -127,7 +127,7 @@ func (n *Node) poll(ctx context.Context, w *waiter, mine deviceSet) {
 	for d := range n.each(mine) {
 		d.drove(&d.driven)
 		if d.claimed.Store(false); d.handoff.Load() && d.handoff.Swap(false) {
-			n.rouse(d.bit)
+			n.wakeBackground(d.bit)
 		}
 	}
 }

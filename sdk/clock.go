@@ -7,10 +7,10 @@ import (
 
 const (
 	maxTick = 100 * time.Millisecond
-	// maxRound is the longest pause that a crowd puts between two looks at all its peers.
+	// maxRound is the longest pause between two looks at all of many peers.
 	maxRound = 500 * time.Millisecond
-	// maxDoze is the longest pause between ticks.
-	maxDoze = time.Second
+	// maxIdleTick is the longest pause between ticks.
+	maxIdleTick = time.Second
 )
 
 var epoch = time.Now()
@@ -19,11 +19,11 @@ var epoch = time.Now()
 func now() time.Duration { return time.Since(epoch) + 1 }
 
 // ticker is a node's clock, and the timer that keeps its timeouts. It ticks each
-// period, or dozes when nothing is under way. It is under Node.mu.
+// period, or more slowly when nothing is under way. It is under Node.mu.
 type ticker struct {
 	period, round time.Duration
 	timer         *time.Timer
-	dozing        bool
+	idle          bool
 	nextTick      time.Duration // by the clock
 	elapsed       time.Duration
 	readAt        time.Duration // by now
@@ -42,7 +42,7 @@ func newTicker(peerTimeout time.Duration) ticker {
 // clock is at most a period old. It stands still while this process is
 // suspended, since that time is not the peers' silence.
 func (t *ticker) clock() time.Duration {
-	if t.dozing {
+	if t.idle {
 		t.advance()
 	}
 	return t.elapsed
@@ -55,8 +55,8 @@ func (t *ticker) advance() {
 
 // rewind sets the next tick to a time by the clock, but at least a period away.
 func (t *ticker) rewind(to time.Duration) {
-	pause := min(max(to-t.elapsed, t.period), maxDoze)
-	t.dozing, t.nextTick = pause > t.period, t.elapsed+pause
+	pause := min(max(to-t.elapsed, t.period), maxIdleTick)
+	t.idle, t.nextTick = pause > t.period, t.elapsed+pause
 	t.timer.Reset(pause)
 }
 

@@ -182,7 +182,7 @@ func (n *Node) closeDevices() error {
 	n.unreachable = true
 	n.quarantine.empty()
 	n.packets.Close()
-	for _, pool := range n.staging {
+	for _, pool := range n.bounces {
 		pool.Close()
 	}
 	n.scraps.Close()

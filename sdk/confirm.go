@@ -137,19 +137,19 @@ func (p *Peer) serveConfirm(r *wire.Request) *wire.Reply {
 	}
 
 	var span Span
-	w, pl := p.node.windows[from.window], p.parcels[from.message]
+	w, rs := p.node.windows[from.window], p.rendezvous[from.message]
 	switch _, attached := p.attached[w]; {
-	case pl != nil && pl.op != nil:
-		span = pl.op.span
-	case pl != nil:
+	case rs != nil && rs.op != nil:
+		span = rs.op.span
+	case rs != nil:
 	case !attached || w.diverted:
 		return &wire.Reply{Status: wire.NoWindow}
 	default:
 		span = w.region.All()
 	}
 	if err := span.intact(); err != nil {
-		if pl != nil {
-			pl.op.end(err) // which withdraws it
+		if rs != nil {
+			rs.op.end(err) // which withdraws it
 		}
 		return failedReply(err)
 	}

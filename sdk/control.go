@@ -75,7 +75,7 @@ func (p *Peer) controlEnded(last *wire.Header, hungUp bool) {
 	p.watched, p.gone = false, p.gone || hungUp
 	switch _, awaited := p.node.quarantine.awaited[p]; {
 	case awaited && !p.gone && p.hasPorts():
-		p.knock(0)
+		p.probePorts(0)
 	case p.err != nil || !hungUp:
 		p.node.quarantine.dismiss(p)
 	case last != nil && last.Kind == wire.Bye:

@@ -24,31 +24,31 @@ func (m *inbound) footprint() int {
 // drops messages of those that left first, the newest first, so that no hole opens.
 func (p *Peer) depart() {
 	n := p.node
-	if p.held.Len() == 0 {
+	if p.unexpected.Len() == 0 {
 		return
 	}
 	n.departed.PushBack(&p.departure)
 	n.leftBehind += peerOverhead
-	for e := p.held.Front(); e != nil; e = e.Next() {
+	for e := p.unexpected.Front(); e != nil; e = e.Next() {
 		n.leftBehind += e.Value.footprint()
 	}
 	credit := n.options.credit
 	limit := max(maxLeftBehind, 2*int(credit.Bytes)+inboundOverhead*int(credit.Messages)+peerOverhead)
 	dropped := 0
 	for ; n.leftBehind > limit && n.departed.Front().Value != p; dropped++ {
-		n.departed.Front().Value.held.Back().Value.drop()
+		n.departed.Front().Value.unexpected.Back().Value.drop()
 	}
 	if n.stats.Discarded += uint64(dropped); dropped > 0 {
 		go n.log.Warn("messages of departed peers discarded, since nothing received them", "messages", dropped, "limit", limit)
 	}
 }
 
-// unheld follows a message's leaving Peer.held.
+// unheld follows a message's leaving Peer.unexpected.
 func (p *Peer) unheld(m *inbound) {
 	if !p.departure.Linked() {
 		return
 	}
-	if p.node.leftBehind -= m.footprint(); p.held.Len() == 0 {
+	if p.node.leftBehind -= m.footprint(); p.unexpected.Len() == 0 {
 		p.node.leftBehind -= peerOverhead
 		p.departure.Unlink()
 	}

@@ -20,8 +20,8 @@ import (
 
 const (
 	maxDevices = 64
-	// defaultInFlight caps the default of max_in_flight, since each piece in
-	// flight pins its memory and may hold a staging buffer.
+	// defaultInFlight caps the default of max_in_flight, since each chunk in
+	// flight pins its memory and may hold a bounce buffer.
 	defaultInFlight = 512
 )
 
@@ -52,22 +52,22 @@ type device struct {
 	background  sync.WaitGroup
 	fencing     sync.Mutex // taken before the progress lock
 
-	claimed    atomic.Bool   // a waiting goroutine is polling
-	handoff    atomic.Bool   // a goroutine has parked, counting on that one
-	driven     atomic.Bool   // a waiting goroutine has polled lately
-	flushed    atomic.Bool   // a goroutine that does not wait has posted lately
-	roused     atomic.Bool   // the background goroutine is asked to take over
-	parked     atomic.Bool   // it sleeps on the provider's descriptors
-	thronged   atomic.Bool   // it has a throng of links, as of the last tick
-	spinning   atomic.Bool   // it polls
-	stopping   atomic.Bool   // it is asked to end
-	expects    atomic.Bool   // RMA is in flight, so a completion should come soon
-	stalled    atomic.Bool   // a link waits to try again after EAGAIN
-	quickest   atomic.Int64  // the shortest step seen, in nanoseconds
-	misses     atomic.Uint32 // spins in a row that found nothing
-	steps      atomic.Uint32 // counts steps, to pace the reading of events
-	surveyedAt atomic.Int64  // by now
-	stint      stint
+	claimed     atomic.Bool   // a waiting goroutine is polling
+	handoff     atomic.Bool   // a goroutine has parked, counting on that one
+	driven      atomic.Bool   // a waiting goroutine has polled lately
+	flushed     atomic.Bool   // a goroutine that does not wait has posted lately
+	wakeAsked   atomic.Bool   // the background goroutine is asked to take over
+	parked      atomic.Bool   // it sleeps on the provider's descriptors
+	beatsSlowly atomic.Bool   // it has slowBeatPeers links or more, as of the last tick
+	spinning    atomic.Bool   // it polls
+	stopping    atomic.Bool   // it is asked to end
+	expects     atomic.Bool   // RMA is in flight, so a completion should come soon
+	stalled     atomic.Bool   // a link waits to try again after EAGAIN
+	quickest    atomic.Int64  // the shortest step seen, in nanoseconds
+	misses      atomic.Uint32 // spins in a row that found nothing
+	steps       atomic.Uint32 // counts steps, to pace the reading of events
+	surveyedAt  atomic.Int64  // by now
+	pollBudget  pollBudget
 
 	// progress is held by whoever posts and polls, and guards these fields.
 	progress  sync.Mutex
@@ -91,8 +91,8 @@ type device struct {
 	links    int // that are not down
 	pins     int // see pin
 	renewing bool
-	inFlight int    // pieces of RMA on links that are up
-	pending  int    // bytes of the pieces on all links, those that are down included
+	inFlight int    // chunks of RMA on links that are up
+	pending  int    // bytes of the chunks on all links, those that are down included
 	orphans  int    // posts on links that are down and cannot be closed
 	bytes    uint64 // moved by RMA
 }
@@ -191,6 +191,6 @@ func (d *device) exclusively(f func()) bool {
 		f()
 	}
 	d.progress.Unlock()
-	d.node.rouse(d.bit | deviceSet(d.node.dirty.Load()))
+	d.node.wakeBackground(d.bit | deviceSet(d.node.dirty.Load()))
 	return open
 }

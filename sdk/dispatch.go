@@ -95,7 +95,7 @@ func (p *Peer) receiveData(l *link, seq sequence.Number, frames []byte) error {
 
 func (p *Peer) receiveFrames(frames []byte) (err error) {
 	p.unacked++
-	p.stir()
+	p.needTick()
 	var f wire.Frame
 	for len(frames) > 0 && err == nil && p.err == nil {
 		if frames, err = f.Parse(frames); err == nil {

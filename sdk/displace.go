@@ -42,7 +42,7 @@ func (n *Node) refuseStale(ctx context.Context, devices []*device, names []wire.
 	n.mu.Lock()
 	for _, l := range rivals {
 		l.suspect = true // until it is heard
-		l.peer.stir()
+		l.peer.needTick()
 		l.signal(wire.AckNow)
 	}
 	n.unlockLater()

@@ -94,7 +94,7 @@ func (w *Window) passBarriers(peers []*Peer) (passed bool) {
 			}
 			if barriers[p] == 0 && !p.diversions.told.After(p.sender.Next()) {
 				barriers[p] = l.sendBarrier()
-				n.rouse(l.device.bit)
+				n.wakeBackground(l.device.bit)
 			}
 			passed = passed && barriers[p] != 0 && l.barriersPassed >= barriers[p]
 		}

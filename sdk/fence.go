@@ -12,11 +12,11 @@ import (
 // endpoint must stay open, the read is fenced off instead: the region gets a new
 // registration on that device, and the one that the read was posted under is closed.
 
-// mayFence reports whether a piece in flight on a link that has just gone down
+// mayFence reports whether a chunk in flight on a link that has just gone down
 // is left to fence. It needs Node.mu.
-func (pc *piece) mayFence(l *link) bool {
+func (ch *chunk) mayFence(l *link) bool {
 	p := l.peer
-	return l.device.traits.Fences && pc.kind == pieceRead && pc.stage == nil && p.err == nil && p.lossCause == nil
+	return l.device.traits.Fences && ch.kind == chunkRead && ch.bounce == nil && p.err == nil && p.lossCause == nil
 }
 
 // fence ends the reads that a retired link still holds, so that they move to
@@ -33,7 +33,7 @@ func (l *link) fence(cause error) {
 			n.unlockLater()
 			return
 		}
-		region := reads[0].piece.op.span.region
+		region := reads[0].chunk.op.span.region
 		region.pins++
 		n.unlockLater()
 
@@ -46,15 +46,15 @@ func (l *link) fence(cause error) {
 
 		n.mu.Lock()
 		for _, p := range l.unfenced() {
-			switch pc := p.piece; {
-			case pc == nil || pc.orphan || !pc.op.span.region.claim.Shares(region.claim):
+			switch ch := p.chunk; {
+			case ch == nil || ch.orphan || !ch.op.span.region.claim.Shares(region.claim):
 			case err != nil:
-				pc.orphaned(cause)
+				ch.orphaned(cause)
 			default:
 				// The device goes on counting these bytes against its limit.
-				p.piece, p.fenced = nil, len(pc.local)
+				p.chunk, p.fenced = nil, len(ch.local)
 				d.pending += p.fenced
-				pc.landed(l, true, cause)
+				ch.landed(l, true, cause)
 			}
 		}
 		region.pins--
@@ -64,7 +64,7 @@ func (l *link) fence(cause error) {
 
 // unfenced returns the link's posts that wait for fence. It needs Node.mu.
 func (l *link) unfenced() []*post {
-	return slices.DeleteFunc(l.flying.Values(), func(p *post) bool { return p.piece == nil || p.piece.orphan })
+	return slices.DeleteFunc(l.flying.Values(), func(p *post) bool { return p.chunk == nil || p.chunk.orphan })
 }
 
 // retireKey closes a registration that a region has just given up, once the
@@ -77,10 +77,10 @@ func (d *device) retireKey(region *Region, old *worker.Registration) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		for _, p := range d.posts {
-			if p.state != postFlying || p.piece == nil {
+			if p.state != postFlying || p.chunk == nil {
 				continue
 			}
-			if other := p.piece.op.span.region; other != nil && other.claim.Shares(region.claim) {
+			if other := p.chunk.op.span.region; other != nil && other.claim.Shares(region.claim) {
 				p.oldKey, users = true, append(users, p)
 			}
 		}

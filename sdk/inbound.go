@@ -15,7 +15,7 @@ import (
 // Node.mu, as is all in this file.
 type inbound struct {
 	entry matching.Message[*inbound]
-	place list.Link[*inbound] // on Peer.held, while it is in Node.held
+	place list.Link[*inbound] // on Peer.unexpected, while it is in Node.unexpected
 	peer  *Peer
 	size  int
 
@@ -143,8 +143,8 @@ func (m *inbound) offer() {
 
 func (m *inbound) hold() {
 	p, n := m.peer, m.peer.node
-	n.held.Add(&m.entry)
-	p.held.PushBack(&m.place)
+	n.unexpected.Add(&m.entry)
+	p.unexpected.PushBack(&m.place)
 	if n.closing {
 		defer m.drop()
 	}
@@ -160,7 +160,7 @@ func (m *inbound) hold() {
 
 func (m *inbound) unhold() {
 	p := m.peer
-	p.node.held.Remove(&m.entry)
+	p.node.unexpected.Remove(&m.entry)
 	m.place.Unlink()
 	p.unheld(m)
 	if stop, retract := p.inbox.Unhold(m.load()); stop {
@@ -190,7 +190,7 @@ func (o *op) startRecv() {
 	if o.place == 0 {
 		o.place = n.posted.NextPlace()
 	}
-	switch entry := n.held.Find(o.pattern()); {
+	switch entry := n.unexpected.Find(o.pattern()); {
 	case entry != nil:
 		entry.Value.unhold()
 		o.take(entry.Value)
@@ -311,7 +311,7 @@ func (p *Peer) withdrawAll() {
 		}
 		m.withdraw()
 	}
-	for _, m := range slices.Concat(p.held.Values(), p.landing.messages.Values()) {
+	for _, m := range slices.Concat(p.unexpected.Values(), p.landing.messages.Values()) {
 		if first, ok := holes[m.entry.Tag]; ok && m.entry.Order > first {
 			m.withdraw()
 		}

@@ -46,7 +46,7 @@ func (o *op) take(m *inbound) {
 		all.InsertBefore(&m.bound, later)
 	}
 	if o.obstacle() != nil {
-		o.node.gated.PushBack(&o.turn)
+		o.node.deferred.PushBack(&o.turn)
 	} else {
 		o.pull()
 	}

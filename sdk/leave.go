@@ -74,7 +74,7 @@ func (p *Peer) close(linger time.Duration) {
 	recalling := p.recall()
 	n.unlockLater()
 	if recalling {
-		n.waitAtMost(recallLimit, func() bool { return p.err != nil || len(p.attached)+len(p.parcels) == 0 })
+		n.waitAtMost(recallLimit, func() bool { return p.err != nil || len(p.attached)+len(p.rendezvous) == 0 })
 	}
 	n.part([]*Peer{p})
 
@@ -120,7 +120,7 @@ func (n *Node) awaitEach(limit time.Duration, peers []*Peer, done func(*Peer) bo
 func explainWait(err error, peers ...*Peer) error {
 	unread := 0
 	for _, p := range peers {
-		unread += len(p.parcels)
+		unread += len(p.rendezvous)
 	}
 	if err == nil || unread == 0 {
 		return err
@@ -149,7 +149,7 @@ func (p *Peer) recall() bool {
 		return false
 	}
 	p.recallWindows(wire.Leaving)
-	for id := range p.parcels {
+	for id := range p.rendezvous {
 		p.frame(wire.Withdraw, wire.Dropped, uint64(id), nil)
 	}
 	return true
@@ -165,10 +165,10 @@ func (p *Peer) recallWindows(reason wire.Reason) {
 // delivered reports whether no message that Send has accepted is still to arrive.
 func (p *Peer) delivered() bool { return p.err != nil || !p.owesMessages() }
 
-func (p *Peer) owesMessages() bool { return p.hasMessages || p.holdsAcceptedParcel() }
+func (p *Peer) owesMessages() bool { return p.hasMessages || p.holdsAcceptedRendezvousSend() }
 
 func (p *Peer) dropHeld() {
-	for _, m := range p.held.Values() {
+	for _, m := range p.unexpected.Values() {
 		m.drop()
 	}
 }
@@ -188,7 +188,7 @@ func (p *Peer) drained() bool {
 			return false
 		}
 	}
-	return p.err != nil || len(p.parcels) == 0 && p.serving == 0 && p.still()
+	return p.err != nil || len(p.rendezvous) == 0 && p.serving == 0 && p.still()
 }
 
 // still reports whether nothing of this side's is on its way.
@@ -197,7 +197,7 @@ func (p *Peer) still() bool {
 }
 
 func (p *Peer) moving() bool {
-	return slices.ContainsFunc(p.links, func(l *link) bool { return l.pieces > 0 })
+	return slices.ContainsFunc(p.links, func(l *link) bool { return l.chunks > 0 })
 }
 
 // part gives aborted peers a moment to fall still, says goodbye and ends them.
@@ -254,7 +254,7 @@ func (p *Peer) receiveBye(h *wire.Header) {
 // anywhere under Node.mu.
 func (p *Peer) lose(cause error, grace time.Duration) {
 	if p.lossCause == nil && p.err == nil {
-		p.stir()
+		p.needTick()
 		p.lossCause, p.lossAt = fmt.Errorf("%w: %w", ErrPeerLost, cause), p.node.clock()+grace
 	}
 }
@@ -289,7 +289,7 @@ func (p *Peer) end(err error) {
 	close(p.done)
 	delete(n.peers, p.id)
 	delete(n.asking, p)
-	p.stirred.Unlink()
+	p.tickList.Unlink()
 	if key := n.addedKey(p.terms.Incarnation, p.calls); n.added[key] == p {
 		delete(n.added, key)
 	}
@@ -347,7 +347,7 @@ func (p *Peer) releaseIfRetired() {
 	for window := range p.diversions.blanks {
 		p.undivert(window)
 	}
-	freeParcels, awaited, farewell := p.takeParcels(h), n.quarantine.await(p), p.expulsion()
+	freeRendezvousSends, awaited, farewell := p.takeRendezvousSends(h), n.quarantine.await(p), p.expulsion()
 	if p.suspected {
 		go p.awaitClearance()
 	}
@@ -355,7 +355,7 @@ func (p *Peer) releaseIfRetired() {
 		if p.control != nil {
 			p.hangUp(farewell, awaited)
 		}
-		freeParcels()
+		freeRendezvousSends()
 		if undelivered {
 			n.log.Warn("messages may not have arrived", "peer", p, "reason", err)
 		}

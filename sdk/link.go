@@ -40,7 +40,7 @@ type link struct {
 	receives []*post
 
 	heard     bool // a packet has arrived on it, so it may carry work
-	connected bool // to a foreign peer: a piece has landed, so the provider has a connection
+	connected bool // to a foreign peer: a chunk has landed, so the provider has a connection
 	suspect   bool // it faulted or lost a packet, and has not been heard since
 	faults    int  // since then
 	lossy     bool // it has dropped a packet for want of memory or a context
@@ -51,8 +51,8 @@ type link struct {
 	ready           list.Link[*link]
 	waiting, flying list.List[*post]
 	packets         int // posts of each kind, waiting or flying
-	pieces          int
-	bytes           int         // of those pieces
+	chunks          int
+	bytes           int         // of those chunks
 	flow            flow.Window // if it is paced
 
 	barriers, barriersPassed uint64
@@ -60,9 +60,9 @@ type link struct {
 	signalling bool // a Signal is due, with these flags
 	flags      wire.Flags
 
-	// wariness shortens its batches after EAGAIN, and wears off as posts are taken:
+	// batchCut shortens its batches after EAGAIN, and wears off as posts are taken:
 	// shm 1.17 takes some operations only one at a time.
-	wariness  int
+	batchCut  int
 	resetting bool // the provider must be polled once more after retryAt
 
 	stalledSince, retryAt     time.Duration // by now
@@ -113,7 +113,7 @@ func (l *link) fault(err error) {
 	case !l.suspect:
 		l.suspect, l.faults = true, 1
 		l.peer.resend()
-		l.peer.knock(0)
+		l.peer.probePorts(0)
 		l.signal(wire.AckNow)
 	case !l.device.traits.Hardware:
 		l.faults++
@@ -146,7 +146,7 @@ func (l *link) fail(cause error) {
 	}
 	l.state = linkDown
 	l.ready.Unlink()
-	d.links, d.inFlight = d.links-1, d.inFlight-l.pieces
+	d.links, d.inFlight = d.links-1, d.inFlight-l.chunks
 	d.expects.Store(d.inFlight > 0)
 	if p.err == nil {
 		p.linkFailed(l, cause)
@@ -160,8 +160,8 @@ func (l *link) fail(cause error) {
 		for _, post := range l.flying.Values() {
 			post.orphan = true
 			d.orphans++
-			if post.piece != nil && !post.piece.mayFence(l) {
-				post.piece.orphaned(cause)
+			if post.chunk != nil && !post.chunk.mayFence(l) {
+				post.chunk.orphaned(cause)
 			}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
-// A peer lives while anything comes from its process: a packet, the end of a piece
+// A peer lives while anything comes from its process: a packet, the end of a chunk
 // that it served, a byte on a link's socket, or an answer on the control connection.
 // All here needs Node.mu.
 //
@@ -80,7 +80,7 @@ func (l *link) readSocket(clock time.Duration) {
 func (p *Peer) checkLife(clock time.Duration) {
 	limits := &p.node.limits
 	for _, l := range p.links {
-		if l.pieces == 0 || l.flying.Len() == 0 {
+		if l.chunks == 0 || l.flying.Len() == 0 {
 			l.landedAt = clock
 		}
 		if l.state == linkUp && (clock > l.doubtAt() || clock-l.landedAt > limits.doubt) {

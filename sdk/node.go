@@ -31,7 +31,7 @@ type Node struct {
 	incarnation wire.Incarnation
 	transports  []*transport // in order of preference
 	memory      memory.Registry
-	crc         *checksum.Pool[*piece]
+	crc         *checksum.Pool[*chunk]
 	limits      limits
 	reserve     descriptor.Reserve
 	sleepers    atomic.Int32 // waiting goroutines that have stopped polling
@@ -62,11 +62,11 @@ type Node struct {
 	woke        bool          // a parked goroutine was woken since a step last looked
 
 	ticker
-	stirred list.List[*Peer] // for the next tick to look at
-	roundAt time.Duration    // when a tick last looked at them all
-	beatAt  time.Duration    // when one must again, for a heartbeat
-	dueAt   time.Duration    // or for anything else
-	trimAt  time.Duration
+	tickList list.List[*Peer] // for the next tick to look at
+	roundAt  time.Duration    // when a tick last looked at them all
+	beatAt   time.Duration    // when one must again, for a heartbeat
+	dueAt    time.Duration    // or for anything else
+	trimAt   time.Duration
 
 	peers      map[wire.ConnID]*Peer
 	added      map[addedKey]*Peer
@@ -80,13 +80,13 @@ type Node struct {
 	queues     map[*Queue]struct{}
 	windows    map[wire.WindowID]*Window
 
-	posted   matching.Posted[*op]
-	held     matching.Held[*inbound]
-	arrivals uint64
-	asking   map[*Peer]struct{} // the peers that are told what receives want
-	anyOps   list.List[*op]     // receives from any peer
-	stale    list.List[*op]     // ended, with pieces that the fabric still has
-	gated    list.List[*op]     // waiting for stale operations
+	posted     matching.Posted[*op]
+	unexpected matching.Held[*inbound]
+	arrivals   uint64
+	asking     map[*Peer]struct{} // the peers that are told what receives want
+	anyOps     list.List[*op]     // receives from any peer
+	stale      list.List[*op]     // ended, with chunks that the fabric still has
+	deferred   list.List[*op]     // waiting for stale operations
 
 	departed   list.List[*Peer] // ended, with messages held
 	leftBehind int              // the memory of those
@@ -99,13 +99,13 @@ type Node struct {
 	stats       Stats
 	counts      opCounts
 
-	packets, scraps *memory.Pool
-	staging         bouncePools
-	spareOps        list.Spare[op]
-	sparePieces     list.Spare[piece]
-	sparePackets    list.Spare[packet]
-	spareInbound    list.Spare[inbound]
-	spareParcels    list.Spare[parcel]
+	packets, scraps      *memory.Pool
+	bounces              bouncePools
+	spareOps             list.Spare[op]
+	spareChunks          list.Spare[chunk]
+	sparePackets         list.Spare[packet]
+	spareInbound         list.Spare[inbound]
+	spareRendezvousSends list.Spare[rendezvousSend]
 }
 
 // Open makes a node on the providers that cfg lists. Those that this host
@@ -155,7 +155,7 @@ func newNode(cfg config.Config, o nodeOptions) *Node {
 	processors.Store(int32(runtime.GOMAXPROCS(0)))
 	n.crc = checksum.NewPool(n.summed)
 	n.packets = n.memory.NewPool(wire.MaxPacket, 16, nil)
-	n.staging = newBouncePools(&n.memory)
+	n.bounces = newBouncePools(&n.memory)
 	n.scraps = n.memory.NewPool(scrapSize, 256, nil)
 	return n
 }
@@ -201,12 +201,12 @@ func (n *Node) unlock() {
 func (n *Node) unlockLater() {
 	n.changed()
 	n.mu.Unlock()
-	n.rouse(deviceSet(n.dirty.Load()))
+	n.wakeBackground(deviceSet(n.dirty.Load()))
 }
 
 // changed wakes whoever is in waitUntil, and the ticker if it is needed. It needs mu.
 func (n *Node) changed() {
-	if n.dozing && n.hasTimers() {
+	if n.idle && n.hasTimers() {
 		n.advance()
 		n.rewind(0)
 	}
@@ -231,7 +231,7 @@ func (n *Node) waitUntil(ctx context.Context, done func() bool) error {
 		changed := n.watchers
 		n.mu.Unlock()
 		if first {
-			n.rouse(n.allDevices())
+			n.wakeBackground(n.allDevices())
 		}
 		select {
 		case <-changed:

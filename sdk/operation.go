@@ -14,10 +14,10 @@ import (
 // op is an operation under way, under Node.mu. It passes three marks:
 //
 //   - ended: its result is reported, exactly once;
-//   - settled: no link that is up still carries a piece of it;
+//   - settled: no link that is up still carries a chunk of it;
 //   - released: nor does any other, so its region is free of it.
 //
-// They coincide unless it fails with pieces in flight.
+// They coincide unless it fails with chunks in flight.
 type op struct {
 	opState
 
@@ -28,7 +28,7 @@ type op struct {
 	access   list.Link[*op] // on Remote.ops until it is settled
 	receive  matching.Receive[*op]
 	blocked  credit.Blocked[*op]
-	pieces   list.List[*piece]
+	chunks   list.List[*chunk]
 	children list.List[*op] // the parts of a compound op that have not ended
 }
 
@@ -47,7 +47,7 @@ type opState struct {
 	fromAny        bool // a receive that named no peer
 	ended, settled bool
 	posted         bool // the fabric or the peer has had some of it
-	live, orphans  int  // holds on it: its pieces, its parts, and its parcel
+	live, orphans  int  // holds on it: its chunks, its parts, and its rendezvous send
 	orphanedAt     time.Duration
 
 	grants     []wire.Grant
@@ -58,10 +58,10 @@ type opState struct {
 	following  int // bytes in the later parts of its parent
 	crc        uint32
 
-	parcel  *parcel
-	place   matching.Place // of a receive
-	message *inbound       // that it is bound to
-	got     Message
+	rendezvous *rendezvousSend
+	place      matching.Place // of a receive
+	message    *inbound       // that it is bound to
+	got        Message
 
 	request wire.Request
 	slot    int   // of the request, plus one
@@ -92,14 +92,14 @@ func (n *Node) newOp(spec *Op) *op {
 
 // prepared is what an operation needs from outside Node.mu.
 type prepared struct {
-	total  int
-	parcel *parcel
-	copied []byte // a small message that was in a file
-	began  time.Duration
-	err    error
+	total      int
+	rendezvous *rendezvousSend
+	copied     []byte // a small message that was in a file
+	began      time.Duration
+	err        error
 }
 
-// prepare checks an operation, and stages a large message.
+// prepare checks an operation, and copies a large message.
 func (n *Node) prepare(ctx context.Context, spec *Op) (ready prepared) {
 	if n.options.observer != nil {
 		ready.began = now()
@@ -125,7 +125,7 @@ func (n *Node) prepare(ctx context.Context, spec *Op) (ready prepared) {
 		if spec.peer != nil && spec.peer.isForeign {
 			ready.err = unsupported("a peer that is not Weft takes only reads and writes")
 		} else if spec.kind == OpSend && ready.total > spec.peer.transport.traits.Eager {
-			ready.parcel, ready.err = spec.peer.pack(ctx, spec.span)
+			ready.rendezvous, ready.err = spec.peer.pack(ctx, spec.span)
 		} else if spec.kind == OpSend && spec.span.inFile() {
 			ready.copied = make([]byte, ready.total)
 			ready.err = spec.span.touch(func() { copy(ready.copied, spec.span.data) })
@@ -153,9 +153,9 @@ func (o *op) begin(ready *prepared) {
 	if !o.admit(ready) {
 		return
 	}
-	// A receive takes its place among the others at once, and waits at the gate with its message.
+	// A receive takes its place among the others at once, and is deferred with its message.
 	if old := o.obstacle(); old != nil && (o.kind != OpRecv || old.lost()) {
-		o.node.gated.PushBack(&o.turn)
+		o.node.deferred.PushBack(&o.turn)
 	} else {
 		o.start()
 	}
@@ -164,7 +164,7 @@ func (o *op) begin(ready *prepared) {
 // admit has an operation hold its peer, region and window. If it cannot, it ends it and returns false.
 func (o *op) admit(ready *prepared) bool {
 	n := o.node
-	o.total, o.parcel, o.began = ready.total, ready.parcel, ready.began
+	o.total, o.rendezvous, o.began = ready.total, ready.rendezvous, ready.began
 	if ready.copied != nil {
 		o.span = Bytes(ready.copied)
 	}
@@ -247,14 +247,14 @@ func (o *op) end(err error) {
 	if o.slot != 0 {
 		p.requests[o.slot-1].op, o.posted = nil, o.posted || o.doubt == nil
 	}
-	if o.pieces.Len() > 0 {
-		o.dropPieces()
+	if o.chunks.Len() > 0 {
+		o.dropChunks()
 	}
 	if o.children.Len() > 0 {
 		o.endParts(err)
 	}
-	if o.parcel != nil {
-		o.parcel.abandon()
+	if o.rendezvous != nil {
+		o.rendezvous.abandon()
 	}
 	if o.kind == OpWrite && o.access.Linked() && o.remote.flushes.Len() > 0 {
 		o.remote.writeEnded(o, err)
@@ -352,7 +352,7 @@ func (o *op) review() {
 		n.spareOps.Put(o)
 	}
 	if wasStale {
-		n.reviewGated()
+		n.reviewDeferred()
 	}
 }
 

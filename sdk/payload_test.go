@@ -32,7 +32,7 @@ func edgeSizes() []int {
 	return scaled([]int{0, 1, 129, 8 * kib, 64 * kib, 64*kib + 1, mib + 1}, usual, append(usual, 70*mib+3))
 }
 
-// noise returns bytes that depend on the seed and never repeat, so that a piece
+// noise returns bytes that depend on the seed and never repeat, so that a chunk
 // in the wrong place shows.
 func noise(seed, size int) []byte {
 	var key [32]byte

@@ -34,48 +34,48 @@ type Peer struct {
 	// Under Node.mu from here on.
 	terms      wire.Party
 	packetSize int
-	pieceSize  int
-	stirred    list.Link[*Peer] // on Node.stirred
-	led        bool             // it has a crowd, and sets the beat
+	chunkSize  int
+	tickList   list.Link[*Peer] // on Node.tickList
+	led        bool             // it has many peers, and sets the beat
 	born       time.Duration
 	greeting   []byte      // to repeat until it is welcomed
 	secret     wire.Secret // that the welcome must prove, unless it is zero
 	welcomes   bool        // its greeting may be answered
 
-	hailing     bool // it repeats its first signal on each link until that is heard
-	established bool
-	leaving     bool          // it takes no new operations
-	recalled    bool          // and no new Attach: it has been asked to give up its windows
-	aborted     bool          // nor does it finish those under way
-	lossCause   error         // it will end with this
-	lossAt      time.Duration // by then
-	err         error         // it has ended
-	gone        bool          // its process dropped the connection, or died
-	watched     bool          // its control connection is being read
-	knocking    bool          // its ports are being tried, or soon will be
-	awaited     bool          // quarantined pages wait for it to be gone
-	suspected   bool          // quarantined memory waits for it to be cleared
-	cleared     bool          // it has ended, and nothing is left of its accesses
-	quiesced    bool          // it said goodbye with no RMA in flight
-	released    bool
-	closed      bool // by the application
-	undelivered bool // a message that Send had accepted is lost
+	hailing      bool // it repeats its first signal on each link until that is heard
+	established  bool
+	leaving      bool          // it takes no new operations
+	recalled     bool          // and no new Attach: it has been asked to give up its windows
+	aborted      bool          // nor does it finish those under way
+	lossCause    error         // it will end with this
+	lossAt       time.Duration // by then
+	err          error         // it has ended
+	gone         bool          // its process dropped the connection, or died
+	watched      bool          // its control connection is being read
+	probingPorts bool          // its ports are being tried, or soon will be
+	awaited      bool          // quarantined pages wait for it to be gone
+	suspected    bool          // quarantined memory waits for it to be cleared
+	cleared      bool          // it has ended, and nothing is left of its accesses
+	quiesced     bool          // it said goodbye with no RMA in flight
+	released     bool
+	closed       bool // by the application
+	undelivered  bool // a message that Send had accepted is lost
 
 	vitals
 	stream
-	outbox    credit.Outbox[*op]
-	inbox     credit.Inbox
-	partial   *heapBuffer // the parts so far of a message
-	held      list.List[*inbound]
-	landing   landing
-	departure list.Link[*Peer] // on Node.departed
-	announced map[wire.MessageID]*inbound
-	parcels   map[wire.MessageID]*parcel
-	spares    []*parcel
+	outbox     credit.Outbox[*op]
+	inbox      credit.Inbox
+	partial    *heapBuffer // the parts so far of a message
+	unexpected list.List[*inbound]
+	landing    landing
+	departure  list.Link[*Peer] // on Node.departed
+	announced  map[wire.MessageID]*inbound
+	rendezvous map[wire.MessageID]*rendezvousSend
+	spares     []*rendezvousSend
 
 	ops       list.List[*op]
-	transfers list.List[*op]    // with pieces yet to issue
-	reroutes  list.List[*piece] // that need another link
+	transfers list.List[*op]    // with chunks yet to issue
+	reroutes  list.List[*chunk] // that need another link
 	turn      int               // the link that is first among equals
 	proven    bool              // a read from it has ended
 	probing   bool              // a probe is in flight
@@ -117,13 +117,13 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 		node: n, name: spec.name, id: spec.id, source: matching.Source(n.serial), transport: spec.transport,
 		control: spec.control, calls: spec.calls, isForeign: spec.foreign, byAddress: spec.byAddress, born: n.clock(),
 		ready: make(chan struct{}), done: make(chan struct{}),
-		packetSize: wire.MaxPacket, pieceSize: maxPiece,
+		packetSize: wire.MaxPacket, chunkSize: maxChunk,
 	}
 	if spec.private {
 		p.source |= matching.Private
 	}
-	p.inbox.Limit, p.stirred.Value, p.departure.Value, p.heardAt = n.options.credit, p, p, n.clock()
-	p.stir()
+	p.inbox.Limit, p.tickList.Value, p.departure.Value, p.heardAt = n.options.credit, p, p, n.clock()
+	p.needTick()
 	for i, d := range spec.devices {
 		l := &link{peer: p, device: d, index: i, heardAt: n.clock(), sentAt: n.clock(), landedAt: n.clock()}
 		l.ready.Value = l
@@ -134,7 +134,7 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 		}
 		d.links++
 		p.links, p.devices = append(p.links, l), p.devices|d.bit
-		p.packetSize, p.pieceSize = min(p.packetSize, d.packetSize), min(p.pieceSize, d.worker.MaxTransfer())
+		p.packetSize, p.chunkSize = min(p.packetSize, d.packetSize), min(p.chunkSize, d.worker.MaxTransfer())
 	}
 	n.peers[p.id] = p
 	return p, nil
@@ -144,7 +144,7 @@ func (n *Node) newPeer(spec peerSpec) (*Peer, error) {
 func (n *Node) party(id wire.ConnID, devices []*device) *wire.Party {
 	party := &wire.Party{
 		Incarnation: n.incarnation, Conn: id, Credit: n.options.credit, Timeout: n.peerTimeout(), Features: wire.Supported,
-		Packet: wire.MaxPacket, Window: devices[0].traits.Window, Transfer: maxPiece,
+		Packet: wire.MaxPacket, Window: devices[0].traits.Window, Transfer: maxChunk,
 	}
 	for _, d := range devices {
 		party.Names = append(party.Names, d.worker.Name())
@@ -157,7 +157,7 @@ func (n *Node) party(id wire.ConnID, devices []*device) *wire.Party {
 func (p *Peer) agree(terms *wire.Party) {
 	p.terms = *terms
 	p.terms.Names = nil
-	p.packetSize, p.pieceSize = min(p.packetSize, terms.Packet), min(p.pieceSize, terms.Transfer)
+	p.packetSize, p.chunkSize = min(p.packetSize, terms.Packet), min(p.chunkSize, terms.Transfer)
 	p.sender.Window, p.outbox.Limit = terms.Window, terms.Credit
 	p.node.period = min(p.node.period, periodFor(terms.Timeout))
 }

@@ -29,7 +29,7 @@ type Served struct {
 func (p *Peer) Stats() PeerStats {
 	p.node.mu.Lock()
 	defer p.node.mu.Unlock()
-	s := PeerStats{Served: p.traffic.served, Held: p.held.Len(), Windows: len(p.attached)}
+	s := PeerStats{Served: p.traffic.served, Held: p.unexpected.Len(), Windows: len(p.attached)}
 	s.Send, s.Recv, s.Read, s.Write, s.Atomic, s.Flush = p.counts.split()
 	return s
 }

@@ -78,14 +78,14 @@ func (p *Peer) serveSuspend(id wire.RequestID, window wire.WindowID) {
 	r.answerSuspend()
 }
 
-// answerSuspend tells the owner, if it asked, once no link that is up carries a piece.
+// answerSuspend tells the owner, if it asked, once no link that is up carries a chunk.
 func (r *Remote) answerSuspend() {
 	if r == nil || !r.unanswered {
 		return
 	}
 	for o := r.ops.Front(); o != nil; o = o.Next() {
-		for pc := o.Value.pieces.Front(); pc != nil; pc = pc.Next() {
-			if pc.Value.moving && !pc.Value.orphan {
+		for ch := o.Value.chunks.Front(); ch != nil; ch = ch.Next() {
+			if ch.Value.moving && !ch.Value.orphan {
 				return
 			}
 		}

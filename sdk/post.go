@@ -14,7 +14,7 @@ type postKind uint8
 const (
 	postReceive postKind = iota
 	postPacket
-	postPiece
+	postChunk
 )
 
 type postState uint8
@@ -39,7 +39,7 @@ type post struct {
 	since    time.Duration    // when it first met EAGAIN, or zero
 
 	packet   *packet
-	piece    *piece
+	chunk    *chunk
 	buffer   *memory.Buffer   // of a receive
 	endpoint *worker.Endpoint // of a receive
 }
@@ -70,7 +70,7 @@ func (d *device) freePost(p *post) {
 	d.pending -= p.fenced
 	p.context = p.context.Next()
 	p.state, p.injected, p.orphan, p.oldKey, p.fenced, p.since = postFree, false, false, false, 0, 0
-	p.link, p.packet, p.piece, p.buffer, p.endpoint = nil, nil, nil, nil, nil
+	p.link, p.packet, p.chunk, p.buffer, p.endpoint = nil, nil, nil, nil, nil
 	d.free = append(d.free, p)
 }
 
@@ -96,13 +96,13 @@ func (d *device) addReceives(l *link, endpoint *worker.Endpoint) ([]*post, error
 // finish ends a post other than a receive: with its completion, with the error
 // that the provider refused it with, or because it will never be posted.
 func (d *device) finish(p *post, err error) {
-	l, pkt, pc, started := p.link, p.packet, p.piece, p.state == postFlying
+	l, pkt, ch, started := p.link, p.packet, p.chunk, p.state == postFlying
 	d.freePost(p)
 	if err != nil {
 		l.fault(err)
 	}
-	if pc != nil {
-		pc.landed(l, started, err)
+	if ch != nil {
+		ch.landed(l, started, err)
 	} else if pkt != nil {
 		if l.packets--; pkt.barrier && err == nil {
 			l.barriersPassed++
@@ -121,8 +121,8 @@ func (d *device) enlist(p *post, follows bool) {
 		c.Receive(p.endpoint, p.buffer.Local(d.worker, len(p.buffer.Data)), p.context)
 	case postPacket:
 		p.injected = c.Send(p.link.route, p.packet.buffer.Local(d.worker, len(p.packet.data)), p.context, !p.packet.barrier)
-	case postPiece:
-		p.piece.describe(c, p)
+	case postChunk:
+		p.chunk.describe(c, p)
 	}
 	c.Follows(follows)
 }

@@ -55,8 +55,8 @@ func (n *Node) flush() {
 			if d.progress.TryLock() {
 				d.step(false)
 				d.progress.Unlock()
-				if d.drove(&d.flushed); d.stint.overdue(now()) {
-					d.stint.yield()
+				if d.drove(&d.flushed); d.pollBudget.overdue(now()) {
+					d.pollBudget.yield()
 				}
 				stepped = true
 			}
@@ -65,13 +65,13 @@ func (n *Node) flush() {
 			return
 		}
 	}
-	n.rouse(deviceSet(n.dirty.Load()))
+	n.wakeBackground(deviceSet(n.dirty.Load()))
 }
 
-// rouse asks the background goroutines of some devices to poll now.
-func (n *Node) rouse(devices deviceSet) {
+// wakeBackground asks the background goroutines of some devices to poll now.
+func (n *Node) wakeBackground(devices deviceSet) {
 	for d := range n.each(devices) {
-		if !d.roused.Swap(true) {
+		if !d.wakeAsked.Swap(true) {
 			d.worker.Interrupt()
 		}
 	}
@@ -91,14 +91,14 @@ func (d *device) runBackground() {
 		if d.hasSockets() {
 			d.surveyIfDue(eager && stoodBy == 0)
 		}
-		roused := d.roused.Swap(false)
+		wakeAsked := d.wakeAsked.Swap(false)
 		// A goroutine that only sends does not stay for the reply that a sleeping one waits for.
 		flushed := d.flushed.Swap(false) && d.node.sleepers.Load() == 0
-		if driven := d.driven.Swap(false) || flushed; d.claimed.Load() || driven && !roused {
-			if roused {
+		if driven := d.driven.Swap(false) || flushed; d.claimed.Load() || driven && !wakeAsked {
+			if wakeAsked {
 				d.handoff.Store(true)
 			}
-			if !roused || d.claimed.Load() {
+			if !wakeAsked || d.claimed.Load() {
 				d.worker.Disarm()
 				pause := min(max(stoodBy/8, standby), maxStandby)
 				d.worker.Sleep(pause)
@@ -110,8 +110,8 @@ func (d *device) runBackground() {
 		switch found := d.spin(eager); {
 		case found >= traffic:
 			nap = standby
-		case found == chatter && d.thronged.Load():
-			// Answers to a throng's heartbeats trickle in, and each poll may visit every link.
+		case found == chatter && d.beatsSlowly.Load():
+			// Answers to many peers' heartbeats trickle in, and each poll may visit every link.
 			d.worker.Disarm()
 			d.worker.Sleep(standby)
 			eager = false
@@ -140,7 +140,7 @@ func (d *device) spin(eager bool) (most activity) {
 	defer spinners.Add(-1)
 	d.spinning.Store(true)
 	defer d.spinning.Store(false)
-	var p pace
+	var p spinPolicy
 	if d.traits.Doorbell {
 		p.least = worker.AwakeAfterRing
 	}
@@ -153,7 +153,7 @@ func (d *device) spin(eager bool) (most activity) {
 			found = max(found, traffic)
 		}
 		if others := deviceSet(d.node.dirty.Load()) &^ d.bit; others != 0 {
-			d.node.rouse(others)
+			d.node.wakeBackground(others)
 		}
 		if most = max(most, found); found == chatter && !d.traits.Doorbell {
 			eager = false
@@ -187,7 +187,7 @@ func (d *device) park(limit time.Duration) (signalled bool) {
 		return false
 	}
 	if dirty := deviceSet(d.node.dirty.Load()); dirty != 0 {
-		d.node.rouse(dirty &^ d.bit)
+		d.node.wakeBackground(dirty &^ d.bit)
 		idle = idle && dirty&d.bit == 0
 	}
 	if !idle {

@@ -153,7 +153,7 @@ func (p *Peer) awaitClearance() {
 			}
 			n.mu.Lock()
 			if p.gone {
-				longest = maxKnockPause // each look is a survey of the sockets now
+				longest = maxPortProbePause // each look is a survey of the sockets now
 			}
 			n.mu.Unlock()
 		}
@@ -173,7 +173,7 @@ func (q *quarantine) await(p *Peer) bool {
 		q.awaited = make(map[*Peer]struct{})
 	}
 	q.awaited[p] = struct{}{}
-	p.knock(0)
+	p.probePorts(0)
 	return true
 }
 

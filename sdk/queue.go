@@ -111,8 +111,8 @@ func (q *Queue) submit(ctx context.Context, spec *Op) error {
 		ready = n.prepare(ctx, spec)
 		n.mu.Lock()
 		if q.closed { // whoever took completions may have finished
-			if ready.parcel != nil {
-				ready.parcel.recycle()
+			if ready.rendezvous != nil {
+				ready.rendezvous.recycle()
 			}
 			return ErrClosed
 		}

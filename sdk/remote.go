@@ -30,8 +30,8 @@ type Remote struct {
 	// unquiesced has the links that carried a write which was not read back.
 	unquiesced linkSet
 	lagging    uint64 // counts those writes
-	// haunted has the stretches that a write on a dead link may yet store into.
-	haunted []Page
+	// tainted has the stretches that a write on a dead link may yet store into.
+	tainted []Page
 	permit
 }
 

@@ -31,7 +31,7 @@ func (n *Node) unpin(devices []*device) {
 // be replaced, so that its work can move to the peer's other links. It needs Node.mu.
 func (l *link) mayRenew() bool {
 	d, p := l.device, l.peer
-	return l.pieces > 0 && p.err == nil && p.lossCause == nil && d.links+d.pins == 0 && !d.renewing && !d.traits.HostLocal
+	return l.chunks > 0 && p.err == nil && p.lossCause == nil && d.links+d.pins == 0 && !d.renewing && !d.traits.HostLocal
 }
 
 // renew replaces the shared endpoint. It needs the progress lock.

@@ -87,13 +87,13 @@ func (l *link) endReads() {
 	}
 }
 
-// reading reports whether the provider holds a piece of the link's that brings bytes back.
+// reading reports whether the provider holds a chunk of the link's that brings bytes back.
 func (l *link) reading() bool {
 	n := l.peer.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for at := l.flying.Front(); at != nil; at = at.Next() {
-		if p := at.Value; p.piece != nil && p.piece.kind != pieceWrite {
+		if p := at.Value; p.chunk != nil && p.chunk.kind != chunkWrite {
 			return true
 		}
 	}

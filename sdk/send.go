@@ -71,11 +71,11 @@ func (p *Peer) largeLoad(size int) credit.Load {
 
 func (o *op) startSend() {
 	outbox, load := &o.peer.outbox, credit.Load{Held: o.total}
-	if pl := o.parcel; pl != nil {
-		if pl.load = o.peer.largeLoad(o.total); pl.staged == nil {
-			pl.load.Kept = 0 // there is no copy
+	if rs := o.rendezvous; rs != nil {
+		if rs.load = o.peer.largeLoad(o.total); rs.copy == nil {
+			rs.load.Kept = 0 // there is no copy
 		}
-		load = pl.load
+		load = rs.load
 	}
 	if outbox.Spend(load) {
 		o.transmit(nil)
@@ -93,16 +93,16 @@ func (o *op) transmit(want *matching.Pattern) {
 	if want != nil {
 		flags = wire.Passed
 	}
-	if o.parcel == nil {
+	if o.rendezvous == nil {
 		p.frameMessage(o.tag, flags, o.span.data)
 	} else if p.lossCause == nil {
-		o.parcel.announce(o, flags)
+		o.rendezvous.announce(o, flags)
 	}
 	if want != nil {
 		p.frameWant(wire.Spent, *want)
 	}
 	// A peer about to end fails the op then; a message read in place ends on release.
-	if p.lossCause == nil && o.parcel == nil {
+	if p.lossCause == nil && o.rendezvous == nil {
 		o.end(nil)
 	}
 }

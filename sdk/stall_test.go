@@ -10,7 +10,7 @@ import (
 	"github.com/weft-fabric/weft/sdk"
 )
 
-func TestTransferOfManyPiecesToAnAbsentPeerFailsOnce(t *testing.T) {
+func TestTransferOfManyChunksToAnAbsentPeerFailsOnce(t *testing.T) {
 	conform(t, func(c *trial) {
 		if !c.takesForeignPeers() {
 			c.Skip("it takes no foreign peers")

@@ -16,7 +16,7 @@ type Stats struct {
 
 	// Retries counts posts that the provider put off with FI_EAGAIN.
 	Retries uint64
-	// Resends counts packets that were sent again, and Reroutes pieces of RMA.
+	// Resends counts packets that were sent again, and Reroutes chunks of RMA.
 	Resends, Reroutes uint64
 	// Dropped counts packets that were malformed or came from no peer.
 	Dropped uint64
@@ -74,7 +74,7 @@ func (n *Node) Stats() Stats {
 	defer n.mu.Unlock()
 	s := n.stats
 	s.Send, s.Recv, s.Read, s.Write, s.Atomic, s.Flush = n.counts.split()
-	s.Peers, s.Windows, s.Held, s.RegisteredBytes = len(n.peers), len(n.windows), n.held.Len(), n.memory.Bytes()
+	s.Peers, s.Windows, s.Held, s.RegisteredBytes = len(n.peers), len(n.windows), n.unexpected.Len(), n.memory.Bytes()
 	s.QuarantinedBytes = n.quarantine.bytes()
 	for d := range n.each(n.allDevices()) {
 		all, remote := d.worker.Registrations()

@@ -108,7 +108,7 @@ func (d *device) collect() {
 		if !ok {
 			break
 		}
-		limit := min(share, worker.MaxBatch-l.wariness)
+		limit := min(share, worker.MaxBatch-l.batchCut)
 		if l.stalledSince != 0 {
 			limit = l.retry()
 		}
@@ -124,8 +124,8 @@ func (d *device) collect() {
 			d.ready.PushBack(&l.ready)
 		}
 		if l.ready.Linked() {
-			// A wary link is likely to stall again, and is no reason to wake anyone.
-			slow := l.stalledSince != 0 || l.wariness > 0 && l.waiting.Len() > 0
+			// A link whose batches are cut is likely to stall again, and is no reason to wake anyone.
+			slow := l.stalledSince != 0 || l.batchCut > 0 && l.waiting.Len() > 0
 			stalled, more = stalled || slow, more || !slow
 		}
 	}
@@ -163,9 +163,9 @@ func (l *link) retry() int {
 			p.since = at
 		}
 		// A message is accepted already, so its pull waits for as long as the peer lives.
-		if p.kind == postPiece && p.piece.op.message == nil && at-max(p.since, l.stalledSince) > deadline && l.stalledOut(deadline) {
-			p.piece.op.live++ // it may be listed again, and must not be reused before then
-			late = append(late, p.piece.op)
+		if p.kind == postChunk && p.chunk.op.message == nil && at-max(p.since, l.stalledSince) > deadline && l.stalledOut(deadline) {
+			p.chunk.op.live++ // it may be listed again, and must not be reused before then
+			late = append(late, p.chunk.op)
 		}
 	}
 	for _, o := range late {
@@ -193,16 +193,16 @@ func (d *device) settle() activity {
 					l.schedule()
 				}
 			}
-			l.wariness = max(l.wariness-1, 0)
+			l.batchCut = max(l.batchCut-1, 0)
 			found = max(found, p.activity())
 			if p.injected {
 				d.finish(p, nil)
-			} else if p.kind == postPiece {
-				p.piece.op.posted = true
+			} else if p.kind == postChunk {
+				p.chunk.op.posted = true
 			}
-		case errors.Is(err, sys.FI_EAGAIN) && l.state == linkUp && (p.piece == nil || p.piece.wanted()):
+		case errors.Is(err, sys.FI_EAGAIN) && l.state == linkUp && (p.chunk == nil || p.chunk.wanted()):
 			d.node.stats.Retries++
-			l.wariness = worker.MaxBatch - 1
+			l.batchCut = worker.MaxBatch - 1
 			p.place.Unlink()
 			p.state = postWaiting
 			l.waiting.PushFront(&p.place)

@@ -150,14 +150,14 @@ func (p *Peer) leastLoaded(start int) *link {
 }
 
 // load weighs a post as much as the bytes that take as long as posting it.
-func (l *link) load() int { return l.bytes + (l.pieces+l.packets)<<12 }
+func (l *link) load() int { return l.bytes + (l.chunks+l.packets)<<12 }
 
 // emit turns what the peer has for a link into posts.
 func (p *Peer) emit(l *link) {
 	for l == p.outlet && p.unsent.Len() > 0 && !p.sender.Full() {
 		pkt, _ := p.unsent.Pop()
 		if p.sender.Len() == 0 {
-			p.stir()
+			p.needTick()
 			p.timeout, p.resendAt = firstResend, p.node.clock()+firstResend
 		}
 		h := wire.Header{Kind: wire.Data, Seq: p.sender.Add(pkt), Flags: l.takeFlags() & wire.AckNow}

@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// maxPiece keeps messages and heartbeats from waiting long behind a transfer.
-	maxPiece = 1 << 20
-	// stagedPiece is small enough to stay in the cache between its two copies.
-	stagedPiece = 256 << 10
+	// maxChunk keeps messages and heartbeats from waiting long behind a transfer.
+	maxChunk = 1 << 20
+	// maxBounce is small enough to stay in the cache between its two copies.
+	maxBounce = 256 << 10
 	// minStripe is the least that is worth a device of its own.
 	minStripe = 64 << 10
 	// maxLinkBytes bounds what one peer has in flight on a device.
@@ -19,11 +19,11 @@ const (
 	// maxHeldBytes bounds the same for all peers of an EFA device, lost ones
 	// included: about 60 MiB of reads from dead peers stall it for minutes.
 	maxHeldBytes = 44 << 20
-	// maxLinkStaged bounds a link's staged pieces, which go cold if they wait.
-	maxLinkStaged = 8
+	// maxLinkBounces bounds a link's chunks in bounce buffers, which go cold if they wait.
+	maxLinkBounces = 8
 	// probedRead is the size from which a read waits for liveness_probe.
 	probedRead = 64 << 10
-	// maxAttempts is how often a piece is tried, beyond once for each link.
+	// maxAttempts is how often a chunk is tried, beyond once for each link.
 	maxAttempts = 3
 	// scrapSize holds an atomic's three words, or the byte that is read back.
 	scrapSize = 64
@@ -36,8 +36,8 @@ func (o *op) startTransfer(grants []wire.Grant) {
 	if o.remote.bars(o) {
 		return
 	}
-	if o.kind == OpWrite && len(o.remote.haunted) > 0 && o.haunted() {
-		o.end(errHaunted)
+	if o.kind == OpWrite && len(o.remote.tainted) > 0 && o.tainted() {
+		o.end(errTainted)
 		return
 	}
 	if o.stage == unconfirmed && o.total > 0 && o.shrinkable() {
@@ -61,14 +61,14 @@ func (o *op) startTransfer(grants []wire.Grant) {
 func (o *op) quiesceEarlier() {
 	for _, l := range o.peer.links {
 		if o.remote.unquiesced&(1<<l.index) != 0 && l.state == linkUp && o.doubt == nil {
-			pc := o.newPiece(pieceReadBack)
-			pc.quiesces = o.remote.lagging
-			pc.send(l)
+			ch := o.newChunk(chunkReadBack)
+			ch.quiesces = o.remote.lagging
+			ch.send(l)
 		}
 	}
 }
 
-// pump issues pieces for as long as a link has room. Operations take turns, so
+// pump issues chunks for as long as a link has room. Operations take turns, so
 // a small one does not wait for the whole of a large one.
 func (p *Peer) pump() {
 	for p.err == nil && p.reroutes.Len()+p.transfers.Len() > 0 {
@@ -79,15 +79,15 @@ func (p *Peer) pump() {
 		if p.turn = l.index + 1; p.turn == len(p.links) {
 			p.turn = 0
 		}
-		if pc, ok := p.reroutes.Pop(); ok {
-			pc.send(l)
+		if ch, ok := p.reroutes.Pop(); ok {
+			ch.send(l)
 			continue
 		}
 		o := p.transfers.Front().Value
 		if o.remote.bars(o) {
 			continue
 		}
-		if o.span.region == nil && o.kind != OpAtomic && l.pieces >= maxLinkStaged && l.bytes >= maxLinkStaged*stagedPiece {
+		if o.span.region == nil && o.kind != OpAtomic && l.chunks >= maxLinkBounces && l.bytes >= maxLinkBounces*maxBounce {
 			return
 		}
 		if !o.issue(l) {
@@ -96,7 +96,7 @@ func (p *Peer) pump() {
 	}
 }
 
-// linkWithRoom returns the link for the next piece, or nil.
+// linkWithRoom returns the link for the next chunk, or nil.
 func (p *Peer) linkWithRoom() *link {
 	best := p.leastLoaded(p.turn)
 	if best == nil || best.hasRoom() {
@@ -112,17 +112,17 @@ func (p *Peer) linkWithRoom() *link {
 }
 
 // hasRoom lets a link take at most half of the room that the device has left,
-// and always one piece, so that stuck peers never keep a healthy one waiting.
+// and always one chunk, so that stuck peers never keep a healthy one waiting.
 func (l *link) hasRoom() bool {
 	d := l.device
 	room := maxLinkBytes
 	if d.traits.Probes {
 		room = min(room, maxHeldBytes-d.pending)
 	}
-	return l.pieces == 0 || l.pieces < d.maxInFlight-d.inFlight && l.bytes*l.siblings < room && (!d.traits.Paced || l.flow.Open(l.bytes))
+	return l.chunks == 0 || l.chunks < d.maxInFlight-d.inFlight && l.bytes*l.siblings < room && (!d.traits.Paced || l.flow.Open(l.bytes))
 }
 
-// issue sends the next piece of the op whose turn it is, unless it must wait.
+// issue sends the next chunk of the op whose turn it is, unless it must wait.
 func (o *op) issue(l *link) bool {
 	p := o.peer
 	if o.kind == OpAtomic {
@@ -137,33 +137,33 @@ func (o *op) issue(l *link) bool {
 		if p.probing = true; p.probeDue == 0 {
 			p.probeDue = o.node.clock() + probe + maxTick
 		}
-		o.newPiece(pieceProbe).send(l)
+		o.newChunk(chunkProbe).send(l)
 		return true
 	}
 
-	pc := o.cut(l)
+	ch := o.cut(l)
 	if o.turn.Unlink(); o.issued < o.total {
 		p.transfers.PushBack(&o.turn)
 	}
 	if o.span.region == nil {
 		var err error
-		if pc.stage, err = o.node.staging.of(len(pc.local)).Get(); err != nil {
-			pc.fail(err)
+		if ch.bounce, err = o.node.bounces.of(len(ch.local)).Get(); err != nil {
+			ch.fail(err)
 			return true
 		}
-		if pc.kind == pieceWrite {
-			copy(pc.stage.Data, pc.local)
+		if ch.kind == chunkWrite {
+			copy(ch.bounce.Data, ch.local)
 		}
 	}
-	if pc.kind == pieceWrite && o.extras.sum {
-		pc.sum()
+	if ch.kind == chunkWrite && o.extras.sum {
+		ch.sum()
 	}
-	pc.send(l)
+	ch.send(l)
 	return true
 }
 
-// cut makes the next piece, for a link, and moves the cursor past it.
-func (o *op) cut(l *link) *piece {
+// cut makes the next chunk, for a link, and moves the cursor past it.
+func (o *op) cut(l *link) *chunk {
 	p := o.peer
 	page := Page{Remote: o.offset, Len: o.total}
 	for o.paged {
@@ -172,7 +172,7 @@ func (o *op) cut(l *link) *piece {
 		}
 		o.page, o.into = o.page+1, 0
 	}
-	size := min(page.Len-o.into, p.pieceSize)
+	size := min(page.Len-o.into, p.chunkSize)
 	if l.device.traits.Paced {
 		size = min(size, l.flow.Chunk())
 	}
@@ -180,20 +180,20 @@ func (o *op) cut(l *link) *piece {
 		size = min(size, max((o.total+len(p.links)-1)/len(p.links), minStripe))
 	}
 	if o.span.region == nil {
-		size = min(size, stagedPiece)
+		size = min(size, maxBounce)
 	}
-	kind := pieceRead
+	kind := chunkRead
 	if o.kind == OpWrite {
-		kind = pieceWrite
+		kind = chunkWrite
 	}
-	pc := o.newPiece(kind)
-	pc.local, pc.offset = o.span.data[page.Local+o.into:][:size], page.Remote+int64(o.into)
+	ch := o.newChunk(kind)
+	ch.local, ch.offset = o.span.data[page.Local+o.into:][:size], page.Remote+int64(o.into)
 	o.into, o.issued = o.into+size, o.issued+size
-	pc.after = o.total - o.issued + o.following
-	return pc
+	ch.after = o.total - o.issued + o.following
+	return ch
 }
 
-// holdEnded follows the end of a piece's post or checksum. The last one
+// holdEnded follows the end of a chunk's post or checksum. The last one
 // finishes the transfer.
 func (o *op) holdEnded() {
 	o.remote.answerSuspend()

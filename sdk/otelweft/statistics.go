@@ -43,7 +43,7 @@ var statistics = []statistic{
 	{"weft.operations", "{operation}", "Operations that have ended.", counter, func(s *snapshot, r report) { reportOperations(r, ofNode(s)) }},
 	{"weft.io", "By", "Bytes that operations have moved.", counter, func(s *snapshot, r report) { reportIO(r, ofNode(s)) }},
 	{"weft.served", "By", "Bytes that peers have moved in the node's windows.", counter, func(s *snapshot, r report) { reportServed(r, s.Served) }},
-	{"weft.retries", "{retry}", "Posts that the provider put off, and packets and pieces of RMA that were sent again.", counter, func(s *snapshot, r report) {
+	{"weft.retries", "{retry}", "Posts that the provider put off, and packets and chunks of RMA that were sent again.", counter, func(s *snapshot, r report) {
 		r(int64(s.Retries), attribute.String("kind", "post"))
 		r(int64(s.Resends), attribute.String("kind", "packet"))
 		r(int64(s.Reroutes), attribute.String("kind", "rma"))

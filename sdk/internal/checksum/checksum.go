@@ -1,4 +1,4 @@
-// Package checksum computes CRC-32C over the pieces of a transfer, in any
+// Package checksum computes CRC-32C over the chunks of a transfer, in any
 // order and on goroutines of its own. It only reads the memory that a job names.
 package checksum
 
@@ -15,11 +15,11 @@ var table = crc32.MakeTable(crc32.Castagnoli)
 // Of returns the CRC-32C of data.
 func Of(data []byte) uint32 { return crc32.Checksum(data, table) }
 
-// Share returns what a piece adds to the CRC of a whole in which following
-// more bytes come after it. A CRC is linear, so the shares of all pieces,
+// Share returns what a chunk adds to the CRC of a whole in which following
+// more bytes come after it. A CRC is linear, so the shares of all chunks,
 // combined with exclusive or, are the CRC of the whole.
-func Share(piece []byte, following int) uint32 {
-	crc := Of(piece)
+func Share(chunk []byte, following int) uint32 {
+	crc := Of(chunk)
 	for bit := 0; following != 0; bit, following = bit+1, following>>1 {
 		if following&1 != 0 {
 			crc = multiply(crc, byteShifts[bit])
@@ -46,7 +46,7 @@ func multiply(a, b uint32) (product uint32) {
 	return product
 }
 
-// Job asks for the Share of one piece. Its owner embeds it.
+// Job asks for the Share of one chunk. Its owner embeds it.
 type Job[T any] struct {
 	Data      []byte
 	Following int

@@ -14,7 +14,7 @@ func TestOfIsCastagnoli(t *testing.T) {
 	assert.Equal(t, uint32(0xe3069283), Of([]byte("123456789")))
 }
 
-// cut returns random bytes, and jobs for pieces of them, some empty, in a random order.
+// cut returns random bytes, and jobs for chunks of them, some empty, in a random order.
 func cut(seed byte) (whole []byte, jobs []Job[int]) {
 	source := rand.NewChaCha8([32]byte{seed})
 	random := rand.New(source)
@@ -41,8 +41,8 @@ func TestSharesAddUpToTheWhole(t *testing.T) {
 
 func TestSharesReachPastFourGiB(t *testing.T) {
 	const blocks = 4<<10 + 1
-	piece, block := []byte("the first piece"), make([]byte, 1<<20)
-	want, sum := Of(piece), Share(piece, blocks*len(block))
+	chunk, block := []byte("the first chunk"), make([]byte, 1<<20)
+	want, sum := Of(chunk), Share(chunk, blocks*len(block))
 	for i := range blocks {
 		want = crc32.Update(want, table, block)
 		sum ^= Share(block, (blocks-1-i)*len(block))

@@ -14,10 +14,10 @@ import (
 // On tcp its ports do, with its connections: a firewall may refuse new ones and pass the old.
 
 const (
-	knockTimeout = time.Second
-	// The pause between knocks at a lost peer's ports doubles from one to the other.
-	minKnockPause = 100 * time.Millisecond
-	maxKnockPause = time.Minute
+	portProbeTimeout = time.Second
+	// The pause between probes of a lost peer's ports doubles from one to the other.
+	minPortProbePause = 100 * time.Millisecond
+	maxPortProbePause = time.Minute
 )
 
 func (p *Peer) everyLink(holds func(*link) bool) bool {
@@ -29,20 +29,20 @@ func (p *Peer) hasPorts() bool {
 	return !p.watched && !p.isForeign && p.everyLink(func(l *link) bool { return l.port.IsValid() })
 }
 
-// knock tries the peer's ports after a pause, and then again for as long as
+// probePorts tries the peer's ports after a pause, and then again for as long as
 // quarantined pages wait for it. It needs Node.mu.
-func (p *Peer) knock(pause time.Duration) {
+func (p *Peer) probePorts(pause time.Duration) {
 	n := p.node
-	if p.knocking || !p.hasPorts() {
+	if p.probingPorts || !p.hasPorts() {
 		return
 	}
-	p.knocking = true
+	p.probingPorts = true
 	time.AfterFunc(pause, func() {
 		refused := !n.isClosing() && p.everyLink((*link).refuses)
 		gone := refused && p.everyLink((*link).disconnected)
 		n.mu.Lock()
 		defer n.unlockLater()
-		p.knocking = false
+		p.probingPorts = false
 		// Another node on its host can keep its connections from being told apart.
 		broken := p.everyLink(func(l *link) bool { return l.faults != 0 || l.stalledSince != 0 })
 		if gone || refused && broken {
@@ -53,7 +53,7 @@ func (p *Peer) knock(pause time.Duration) {
 			p.gone = true
 			n.quarantine.dismiss(p)
 		} else if awaited {
-			p.knock(min(max(2*pause, minKnockPause), maxKnockPause))
+			p.probePorts(min(max(2*pause, minPortProbePause), maxPortProbePause))
 		}
 	})
 }
@@ -61,7 +61,7 @@ func (p *Peer) knock(pause time.Duration) {
 // refuses reports whether the link's port is closed. The provider takes a
 // connection that says nothing for a stranger's, and drops it.
 func (l *link) refuses() bool {
-	dialer := net.Dialer{Timeout: knockTimeout, LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(l.device.info.Addr, 0))}
+	dialer := net.Dialer{Timeout: portProbeTimeout, LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(l.device.info.Addr, 0))}
 	port := netip.AddrPortFrom(l.port.Addr().WithZone(l.device.info.Addr.Zone()), l.port.Port())
 	conn, err := dialer.Dial("tcp", port.String())
 	if err == nil {

@@ -7,12 +7,12 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 )
 
-// An operation that failed with pieces in flight is stale: the fabric may still
+// An operation that failed with chunks in flight is stale: the fabric may still
 // carry them out. Were a new one to store into the same bytes meanwhile, it
-// could return nil and then be overwritten. So the new one waits at the gate.
+// could return nil and then be overwritten. So the new one is deferred.
 // All here needs Node.mu.
 
-// orphanGrace is how long pieces on a link that cannot be closed get to end by
+// orphanGrace is how long chunks on a link that cannot be closed get to end by
 // themselves, before their memory counts as quarantined.
 const orphanGrace = time.Second
 
@@ -44,7 +44,7 @@ func (o *op) overlaps(old *op) bool {
 	if old.kind == OpSend {
 		return o.covers(old.span.data)
 	}
-	for e := old.pieces.Front(); e != nil; e = e.Next() {
+	for e := old.chunks.Front(); e != nil; e = e.Next() {
 		if o.covers(e.Value.local) {
 			return true
 		}
@@ -65,11 +65,11 @@ func (o *op) covers(local []byte) bool {
 	return !o.paged
 }
 
-// reviewGated starts the operations whose way is clear, and fails those whose
+// reviewDeferred starts the operations whose way is clear, and fails those whose
 // way never will be.
-func (n *Node) reviewGated() {
-	for range n.gated.Len() {
-		o, ok := n.gated.Pop()
+func (n *Node) reviewDeferred() {
+	for range n.deferred.Len() {
+		o, ok := n.deferred.Pop()
 		if !ok {
 			return
 		}
@@ -79,7 +79,7 @@ func (n *Node) reviewGated() {
 		case old.lost():
 			o.end(errStillTarget)
 		default:
-			n.gated.PushBack(&o.turn)
+			n.deferred.PushBack(&o.turn)
 		}
 	}
 }
@@ -87,33 +87,4 @@ func (n *Node) reviewGated() {
 // lost reports whether a stale operation is held only by orphans that have had their time.
 func (o *op) lost() bool {
 	return o.settled && (o.node.closed || o.node.clock()-o.orphanedAt >= orphanGrace)
-}
-
-var errHaunted = fmt.Errorf("%w: a write on a link that went down may yet store into these bytes of the window; "+
-	`endpoint = "auto" has no such limit`, ErrQuarantined)
-
-// haunt notes a write that was in flight when a link on tcp's shared endpoint went
-// down. The kernel delivers its bytes when the route comes back, even from a
-// closed socket, and the owner cannot close its end.
-func (pc *piece) haunt(l *link) {
-	if d := l.device; pc.kind == pieceWrite && !pc.orphan && l.state == linkDown && d.shared && d.traits.OnDemand {
-		r := pc.op.remote
-		r.haunted = append(r.haunted, Page{Remote: pc.offset, Len: len(pc.local)})
-	}
-}
-
-// haunted reports whether a write could be overwritten after it has returned.
-func (o *op) haunted() bool {
-	pages := o.pages
-	if !o.paged {
-		pages = []Page{{Remote: o.offset, Len: o.total}}
-	}
-	for _, old := range o.remote.haunted {
-		for _, page := range pages {
-			if max(old.Remote, page.Remote) < min(old.Remote+int64(old.Len), page.Remote+int64(page.Len)) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -12,9 +12,9 @@ const (
 	// the same while RMA is in flight.
 	idleSpin = 100 * time.Microsecond
 	busySpin = time.Millisecond
-	// crowdedSpin replaces both when every processor is polling, since Go looks
+	// saturatedSpin replaces both when every processor is polling, since Go looks
 	// for network readiness only on a processor that has nothing to run.
-	crowdedSpin = 40 * time.Microsecond
+	saturatedSpin = 40 * time.Microsecond
 	// shareEvery is how often a longer spin offers its core to other threads.
 	shareEvery = 20 * time.Microsecond
 	// After maxMisses spins in a row that found nothing, traffic is rare or the
@@ -36,8 +36,8 @@ const (
 // processors is GOMAXPROCS as of the last tick.
 var spinners, processors atomic.Int32
 
-// pace decides how long a goroutine keeps polling.
-type pace struct {
+// spinPolicy decides how long a goroutine keeps polling.
+type spinPolicy struct {
 	least  time.Duration // how long it must, whatever it finds
 	waiter bool          // it has claimed the device
 
@@ -53,7 +53,7 @@ type pace struct {
 
 // keepOn takes the result of a round of steps, and reports whether another is
 // worthwhile. d is one of the devices that were polled.
-func (p *pace) keepOn(d *device, found activity) bool {
+func (p *spinPolicy) keepOn(d *device, found activity) bool {
 	at := now()
 	took, quickest := at-p.last, time.Duration(d.quickest.Load())
 	switch {
@@ -73,11 +73,11 @@ func (p *pace) keepOn(d *device, found activity) bool {
 		}
 	}
 
-	limit, crowded := idleSpin, p.crowded(d)
+	limit, saturated := idleSpin, p.saturated(d)
 	switch {
-	case crowded && !p.frugal:
-		limit = crowdedSpin
-	case (d.expects.Load() || p.serving >= minServing) && !crowded:
+	case saturated && !p.frugal:
+		limit = saturatedSpin
+	case (d.expects.Load() || p.serving >= minServing) && !saturated:
 		limit = busySpin
 	case p.frugal:
 		limit = 0
@@ -86,8 +86,8 @@ func (p *pace) keepOn(d *device, found activity) bool {
 		d.misses.Add(1)
 		return false
 	}
-	if found == wakeful || crowded && at-p.yielded > crowdedSpin || d.stint.overdue(at) {
-		at = d.stint.yield()
+	if found == wakeful || saturated && at-p.yielded > saturatedSpin || d.pollBudget.overdue(at) {
+		at = d.pollBudget.yield()
 		p.yielded = at
 	}
 	// The kernel tends to wake a peer on the core of whoever woke it, where a
@@ -101,9 +101,9 @@ func (p *pace) keepOn(d *device, found activity) bool {
 	return true
 }
 
-// crowded reports whether every processor is polling. A background goroutine
+// saturated reports whether every processor is polling. A background goroutine
 // that a waiter has just relieved is about to stop, and does not count.
-func (p *pace) crowded(d *device) bool {
+func (p *spinPolicy) saturated(d *device) bool {
 	polling := spinners.Load()
 	if p.waiter && d.spinning.Load() {
 		polling--
@@ -112,7 +112,7 @@ func (p *pace) crowded(d *device) bool {
 }
 
 // paid notes that work was found, which counts for spinning if that came first.
-func (p *pace) paid(d *device) {
+func (p *spinPolicy) paid(d *device) {
 	if p.waited && d.misses.Load() != 0 {
 		d.misses.Store(0)
 	}
