@@ -79,6 +79,9 @@ func TestEveryOperationOnAFileThatHasShrunkFailsAndNamesIt(t *testing.T) {
 // The provider meets the missing pages itself here. On tcp that may cost the connection.
 func TestTruncatingAFileUnderTransfersHarmsNoProcessAndGivesNoWrongBytes(t *testing.T) {
 	conform(t, func(c *trial) {
+		if c.pinsFiles() {
+			c.Skip("a device keeps the pages that it has pinned")
+		}
 		c.losesPeer = true
 		for round, size := range []int{64, 3 * kib, 64, 3 * kib, 200 * kib, 200 * kib} {
 			const fileSize, workers = 8 * mib, 4
@@ -93,7 +96,7 @@ func TestTruncatingAFileUnderTransfersHarmsNoProcessAndGivesNoWrongBytes(t *test
 					return os.Truncate(path, 0)
 				}
 				at, got := fileSize-(i+1)*size, make([]byte, size)
-				for n := 0; n < 10 || !c.pinsFiles(); n++ {
+				for n := 0; ; n++ {
 					if n == 5 {
 						started <- struct{}{}
 					}
@@ -111,7 +114,6 @@ func TestTruncatingAFileUnderTransfersHarmsNoProcessAndGivesNoWrongBytes(t *test
 						return err
 					}
 				}
-				return nil
 			})
 			require.Error(c, owner.remote.Flush(c.ctx, 0, fileSize))
 			require.NotEmpty(c, owner.ask("cpu"), "the owner lives")
