@@ -30,6 +30,8 @@ type batcher struct {
 	handed    atomic.Int32
 	holdUntil atomic.Pointer[time.Time] // while run waits for them
 	resume    chan struct{}
+
+	nextYield time.Time // run's own
 }
 
 // newBatcher must be followed by run.
@@ -110,6 +112,7 @@ func (b *batcher) run(ctx context.Context, take func(*frame) error) error {
 				return ctx.Err()
 			}
 			b.set(&b.taking, false)
+			b.shareCore()
 			if _, err := b.queue.Wait(ctx, completions); err != nil {
 				return err
 			}
@@ -130,6 +133,18 @@ func (b *batcher) run(ctx context.Context, take func(*frame) error) error {
 		}
 	}
 	return err
+}
+
+// shareCore comes before polling. The kernel tends to wake a thread on the core of whoever woke
+// it, where polling would keep it from answering. If an unrelated thread takes the core for a
+// whole time slice, it is not offered again for a hundred times as long.
+func (b *batcher) shareCore() {
+	if began := time.Now(); began.After(b.nextYield) {
+		yieldCore()
+		if took := time.Since(began); took > time.Millisecond {
+			b.nextYield = began.Add(100 * took)
+		}
+	}
 }
 
 // set changes a reason to keep frames waiting, and sends if there is none.
