@@ -38,11 +38,12 @@ func (r *Registry) MapFile(file *os.File, size int) (*Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	protection := unix.PROT_READ
+	// Older kernels let a device read a read-only mapping only if it is private.
+	protection, sharing := unix.PROT_READ, unix.MAP_PRIVATE
 	if writable {
-		protection |= unix.PROT_WRITE
+		protection, sharing = unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED
 	}
-	data, err := unix.Mmap(int(file.Fd()), 0, size, protection, unix.MAP_SHARED)
+	data, err := unix.Mmap(int(file.Fd()), 0, size, protection, sharing)
 	if err != nil {
 		return nil, fmt.Errorf("map %s, which must be open for reading: %w", file.Name(), explainShortage(err))
 	}
