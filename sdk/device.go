@@ -75,6 +75,7 @@ type device struct {
 	renewed   bool  // the shared endpoint is closed, and about to be replaced
 	broken    error // why it could not be
 	batch     []*post
+	faulted   []*link // to reconnect at the end of the step
 	refill    []*post // receives to post
 	endpoints map[*worker.Endpoint]*link
 

@@ -3,6 +3,7 @@ package sdk
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
@@ -100,15 +101,16 @@ func (l *link) signal(flags wire.Flags) {
 
 // fault handles an error from the provider. A connection of the link's own is
 // dead after one; a shared endpoint reconnects, losing what was in flight.
-func (l *link) fault(err error) {
+// earlier says that the post was made on a connection that has been dropped since.
+func (l *link) fault(err error, earlier bool) {
 	switch {
 	case l.state == linkDown || errors.Is(err, errDropped) || errors.Is(err, sys.FI_EAGAIN):
 	case l.endpoint != nil:
 		l.fail(err)
 	case l.peer.isForeign:
-		l.stalledSince, l.retryAt, l.resetting = now(), now()+resetPause, true
-		if d, address := l.device, l.address; d.traits.Hardware && d.traits.UsesIP && address != nil {
-			go d.exclusively(address.Reconnect)
+		l.pause()
+		if d := l.device; d.traits.Hardware && d.traits.UsesIP && l.address != nil && !earlier && !slices.Contains(d.faulted, l) {
+			d.faulted = append(d.faulted, l)
 		}
 	case !l.suspect:
 		l.suspect, l.faults = true, 1
@@ -125,6 +127,24 @@ func (l *link) fault(err error) {
 			l.fail(err)
 		}
 	}
+}
+
+func (l *link) pause() { l.stalledSince, l.retryAt, l.resetting = now(), now()+resetPause, true }
+
+// reconnect drops the connections on which foreign peers have refused an access. That must come before
+// the next post, and once: dropping the connection that replaces one leaves the other side half connected.
+// It needs the progress lock, and not Node.mu.
+func (d *device) reconnect() {
+	for _, l := range d.faulted {
+		l.address.Reconnect()
+		d.node.mu.Lock()
+		for e := l.flying.Front(); e != nil; e = e.Next() {
+			e.Value.dropped = true
+		}
+		l.pause()
+		d.node.mu.Unlock()
+	}
+	d.faulted = nil
 }
 
 // resetPause keeps posts off a foreign peer's link after a fault. ofi_rxm looks

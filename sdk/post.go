@@ -31,6 +31,7 @@ type post struct {
 	state    postState
 	injected bool // it ends when the call returns
 	orphan   bool // its link is down and cannot be closed
+	dropped  bool // its connection has been
 	oldKey   bool // it was posted under a registration that is about to be closed
 	fenced   int  // the length of the read that it was, before that moved to another link
 	context  worker.Context
@@ -70,6 +71,7 @@ func (d *device) freePost(p *post) {
 	d.pending -= p.fenced
 	p.context = p.context.Next()
 	p.state, p.injected, p.orphan, p.oldKey, p.fenced, p.since = postFree, false, false, false, 0, 0
+	p.dropped = false
 	p.link, p.packet, p.chunk, p.buffer, p.endpoint = nil, nil, nil, nil, nil
 	d.free = append(d.free, p)
 }
@@ -97,9 +99,10 @@ func (d *device) addReceives(l *link, endpoint *worker.Endpoint) ([]*post, error
 // that the provider refused it with, or because it will never be posted.
 func (d *device) finish(p *post, err error) {
 	l, pkt, ch, started := p.link, p.packet, p.chunk, p.state == postFlying
+	dropped := p.dropped
 	d.freePost(p)
 	if err != nil {
-		l.fault(err)
+		l.fault(err, dropped)
 	}
 	if ch != nil {
 		ch.landed(l, started, err)

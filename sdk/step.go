@@ -68,6 +68,9 @@ func (d *device) step(patient bool) activity {
 		}
 		n.changed()
 		n.mu.Unlock()
+		if len(d.faulted) > 0 {
+			d.reconnect()
+		}
 	}
 	d.batch = d.batch[:0]
 	if !d.shared && d.steps.Add(1)%eventEvery == 0 {
