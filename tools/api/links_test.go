@@ -29,6 +29,6 @@ func linked(t *testing.T, imports ...string) []string {
 func TestTheCoreLinksLittle(t *testing.T) {
 	allowed := []string{weft, "github.com/agnivade/levenshtein", "github.com/pelletier/go-toml/v2", "golang.org/x/sys", "golang.org/x/text"}
 	assert.ElementsMatch(t, allowed, linked(t, weft+"/sdk", weft+"/config"))
-	assert.ElementsMatch(t, allowed, linked(t, weft+"/sdk/fabnet", weft+"/sdk/sdktest"))
+	assert.ElementsMatch(t, allowed, linked(t, weft+"/sdk/fabnet", weft+"/sdk/sdktest", weft+"/sdk/rpc"))
 	assert.Contains(t, linked(t, weft+"/sdk/cluster"), "google.golang.org/grpc", "an indirect import must show")
 }
