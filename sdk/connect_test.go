@@ -251,3 +251,22 @@ func damaged(data []byte) [][]byte {
 	}
 	return all
 }
+
+func TestAPeerThatHasEndedMakesRoomInAFullBacklog(t *testing.T) {
+	conform(t, func(c *trial) {
+		caller, listener := c.open(), c.listen(c.open())
+		address := listener.Addr().String()
+		require.True(c, listener.FillBacklog())
+		first := c.dial(caller, address)
+		require.ErrorIs(c, errorOf(caller.Dial(c.ctx, address)), sdk.ErrRefused)
+
+		require.NoError(c, first.Close())
+		var second *sdk.Peer
+		c.until("the listener has seen it end", func() bool {
+			second, _ = caller.Dial(c.ctx, address)
+			return second != nil
+		})
+		accepted := c.keepPeer(listener.Accept(c.ctx))
+		require.Equal(c, c.keepPeer(second, nil).LocalAddr().String(), accepted.RemoteAddr().String())
+	})
+}

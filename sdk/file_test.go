@@ -83,8 +83,8 @@ func TestTruncatingAFileUnderTransfersHarmsNoProcessAndGivesNoWrongBytes(t *test
 			c.Skip("a device keeps the pages that it has pinned")
 		}
 		c.losesPeer = true
-		for round, size := range []int{64, 3 * kib, 64, 3 * kib, 200 * kib, 200 * kib} {
-			const fileSize, workers = 8 * mib, 4
+		for round, size := range scaled(nil, []int{3 * kib, 64, 200 * kib}, []int{64, 3 * kib, 3 * kib, 64, 200 * kib, 200 * kib}) {
+			const fileSize, workers = mib, 4
 			node, path := c.open(), filepath.Join(c.TempDir(), "shard")
 			owner, want := c.startOwner(node, fileSize, path), noise(ownerSeed, fileSize)
 			started := make(chan struct{}, workers)

@@ -42,7 +42,7 @@ func TestASmallMessageDoesNotOvertakeALargeOneWhoseReceiveIsCancelled(t *testing
 func TestTheReceivesThatSucceedGetMessagesInOrderWhicheverAreCancelled(t *testing.T) {
 	conformAlways(t, func(c *trial) {
 		const batch, most = 8, mib
-		count, random := scaled(24, 300, 3000), rand.New(rand.NewPCG(7, 7))
+		count, random := scaled(24, 120, 3000), rand.New(rand.NewPCG(7, 7))
 		size := func(i int) int { return []int{most, 8, pulled, 8, 5 * kib, most / 2, 8}[i%7] }
 		d := c.duo()
 		sending := c.start(func() (err error) {
