@@ -48,7 +48,8 @@ func TestEveryOperationOnAFileThatHasShrunkFailsAndNamesIt(t *testing.T) {
 			_, back := c.share(duo{d.b, d.a, d.toA, d.toB}, size)
 			require.NoError(c, remote.Write(c.ctx, sdk.Bytes(noise(1, size)), 0))
 			require.NoError(c, remote.Read(c.ctx, sdk.Bytes(make([]byte, size)), 0))
-			sending := c.start(func() error { return d.toA.SendSpan(c.ctx, 1, region.All()) })
+			queue := c.queue(d.b, 1)
+			c.submit(queue, d.toA.SendOp(0, 1, region.All()))
 			receiving := c.start(func() error { return errorOf(d.toA.RecvSpan(c.ctx, 2, region.Span(size-8, 8))) })
 			c.untilHeld(d.a, 1)
 			c.untilOperations(d.b, 2)
@@ -56,15 +57,17 @@ func TestEveryOperationOnAFileThatHasShrunkFailsAndNamesIt(t *testing.T) {
 			require.NoError(c, os.Truncate(path, left))
 			c.send(d.toB, 2, []byte("too late"))
 			require.ErrorContains(c, receiving(), path)
-			if _, err := d.toB.Recv(c.ctx, 1, make([]byte, size)); !c.pinsFiles() {
-				require.ErrorContains(c, err, path)
+			if c.pinsFiles() { // the emulated device does not really, so it is kept off those pages
+				require.ErrorAs(c, errorOf(d.toB.Recv(c.ctx, 1, nil)), new(*sdk.TruncatedError))
+			} else {
+				require.ErrorContains(c, errorOf(d.toB.Recv(c.ctx, 1, make([]byte, size))), path)
 				for _, n := range []int{8, size} {
 					require.ErrorContains(c, remote.Read(c.ctx, sdk.Bytes(make([]byte, n)), int64(size-n)), path)
 					require.ErrorContains(c, remote.Write(c.ctx, sdk.Bytes(make([]byte, n)), int64(size-n)), path)
 				}
 				require.ErrorContains(c, errorOf(remote.Word64(size-8).Add(c.ctx, 1)), path)
 			}
-			require.ErrorContains(c, sending(), path)
+			require.ErrorContains(c, c.collect(queue, 1)[0].Err, path)
 			require.ErrorContains(c, remote.Write(c.ctx, sdk.Span{}, 0, sdk.Notify(1)), path)
 			require.ErrorContains(c, back.Read(c.ctx, region.All(), 0), path)
 			require.ErrorContains(c, back.Write(c.ctx, region.All(), 0), path)
