@@ -249,7 +249,7 @@ func (s *supervisor) replenish() error {
 }
 
 // publish tells every member whom to work with. It runs only when a member
-// joins, so the others first learn of a death from the SDK.
+// joins or resumes, so the others first learn of a death from the SDK.
 func (s *supervisor) publish() {
 	var o order
 	for _, p := range s.present() {
@@ -258,7 +258,9 @@ func (s *supervisor) publish() {
 		}
 	}
 	for _, p := range s.present() {
-		p.tell(o)
+		if !p.suspended() { // its pipe would fill, and nobody would be left to resume it
+			p.tell(o)
+		}
 	}
 }
 
@@ -286,6 +288,7 @@ func (s *supervisor) await(what string, done func() bool) error {
 			for _, p := range s.running {
 				if p.suspended() && now.After(p.resumeAt) {
 					p.resume()
+					s.publish()
 				} else if !p.suspended() && now.Sub(p.heardAt) > 2*hangLimit {
 					s.dump(p)
 					return fmt.Errorf("hang: %v has stopped reporting", p)
