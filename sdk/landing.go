@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
-	"github.com/weft-fabric/weft/sdk/internal/matching"
 )
 
 // A large message takes time to land, and goes back in line if its receive fails meanwhile. So
@@ -95,9 +94,7 @@ func (o *op) allocate(size int) {
 }
 
 // wouldTake reports whether a receive that is bound matches another message of the same sender.
-func (o *op) wouldTake(m *inbound) bool {
-	return (m.entry.Tag^matching.Tag(o.tag))&^matching.Tag(o.ignored) == 0
-}
+func (o *op) wouldTake(m *inbound) bool { return o.pattern().Matches(m.entry.Source, m.entry.Tag) }
 
 // overtakes reports whether an older message is landing that m's receive would have taken.
 func (m *inbound) overtakes() bool {
