@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 // AtomicOp is an operation on a [Word].
@@ -187,9 +187,9 @@ func (c *change) check(window *wire.Attachment) error {
 	return checkRange("window", c.container(window.Skew), 8, window.Length)
 }
 
-var nativeOps = [...]worker.AtomicOp{
-	AtomicLoad: worker.Load, AtomicAdd: worker.Add, AtomicAnd: worker.And, AtomicOr: worker.Or,
-	AtomicXor: worker.Xor, AtomicSwap: worker.Swap, AtomicCompareAndSwap: worker.CompareAndSwap,
+var nativeOps = [...]ofi.AtomicOp{
+	AtomicLoad: ofi.Load, AtomicAdd: ofi.Add, AtomicAnd: ofi.And, AtomicOr: ofi.Or,
+	AtomicXor: ofi.Xor, AtomicSwap: ofi.Swap, AtomicCompareAndSwap: ofi.CompareAndSwap,
 }
 
 func (r *Remote) atomicMethod(op AtomicOp, width int) AtomicMethod {
@@ -198,7 +198,7 @@ func (r *Remote) atomicMethod(op AtomicOp, width int) AtomicMethod {
 		return AtomicByOwner
 	case link == wire.AtomicsNone || !r.peer.links[link].device.hasAtomics():
 		return AtomicUnavailable
-	case int(op) < len(nativeOps) && r.peer.links[link].device.worker.HasAtomic(worker.Atomic{Op: nativeOps[op], Width: width}):
+	case int(op) < len(nativeOps) && r.peer.links[link].device.worker.HasAtomic(ofi.Atomic{Op: nativeOps[op], Width: width}):
 		return AtomicNative
 	case op == AtomicLoad:
 		return AtomicNative // of the container
@@ -208,7 +208,7 @@ func (r *Remote) atomicMethod(op AtomicOp, width int) AtomicMethod {
 
 // hasAtomics reports whether the provider has the two that all others can be built on.
 func (d *device) hasAtomics() bool {
-	return d.worker.HasAtomic(worker.Atomic{Op: worker.Load, Width: 8}) && d.worker.HasAtomic(worker.Atomic{Op: worker.CompareAndSwap, Width: 8})
+	return d.worker.HasAtomic(ofi.Atomic{Op: ofi.Load, Width: 8}) && d.worker.HasAtomic(ofi.Atomic{Op: ofi.CompareAndSwap, Width: 8})
 }
 
 // atomic counts as one operation, however many rounds it takes.
@@ -273,7 +273,7 @@ func (o *op) startAtomic() {
 func (o *op) issueAtomic() {
 	l, c := o.peer.links[o.remote.info.Atomics], changeOf(&o.request.Args)
 	ch := o.newChunk(chunkAtomic)
-	ch.offset, ch.atomic = c.offset, worker.Atomic{Op: nativeOps[c.op], Width: c.width}
+	ch.offset, ch.atomic = c.offset, ofi.Atomic{Op: nativeOps[c.op], Width: c.width}
 	if l.state != linkUp {
 		ch.fail(fmt.Errorf("the link over %s, which carries the window's atomics, is down", l.device.info.Name))
 		return

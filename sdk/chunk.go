@@ -5,10 +5,10 @@ import (
 	"fmt"
 
 	"github.com/weft-fabric/weft/sdk/internal/checksum"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -39,7 +39,7 @@ type chunkState struct {
 	after    int    // bytes of the op that follow it
 	bounce   *memory.Buffer
 	scrap    *memory.Buffer
-	atomic   worker.Atomic
+	atomic   ofi.Atomic
 	post     *post
 	moving   bool // the fabric is not done with it
 	summing  bool // nor is the CRC pool
@@ -100,11 +100,11 @@ func (ch *chunk) send(l *link) {
 }
 
 // describe fills in the call to the provider.
-func (ch *chunk) describe(c *worker.Command, p *post) {
+func (ch *chunk) describe(c *ofi.Command, p *post) {
 	l, w := p.link, p.link.device.worker
 	grant := ch.op.grants[l.index]
-	remote := worker.Remote{Addr: grant.Base + uint64(ch.offset), Key: grant.Key}
-	var local worker.Local
+	remote := ofi.Remote{Addr: grant.Base + uint64(ch.offset), Key: grant.Key}
+	var local ofi.Local
 	switch {
 	case ch.kind >= chunkReadBack:
 		local = ch.scrap.Local(w, 0)

@@ -5,15 +5,15 @@ import (
 	"fmt"
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 // open starts to bring the link up. A link with an endpoint of its own is
 // connected by the side that dials; the other side waits for the request.
 func (l *link) open(name wire.Name, dial bool) {
 	d, n := l.device, l.peer.node
-	err := worker.CheckName(d.info.Provider, name)
+	err := ofi.CheckName(d.info.Provider, name)
 	if err == nil && !d.exclusively(func() {
 		if d.shared {
 			err = l.insert(name)
@@ -54,7 +54,7 @@ func (l *link) insert(name wire.Name) error {
 	}
 	l.address, l.route, l.state = address, address.Route(), linkUp
 	if d.traits.Listens {
-		l.port, _ = worker.IP(name)
+		l.port, _ = ofi.IP(name)
 	}
 	l.heard = l.heard || l.peer.isForeign
 	l.schedule()
@@ -76,7 +76,7 @@ func (l *link) connect(name wire.Name) error {
 }
 
 // adopt gives the link its endpoint. It needs the progress lock.
-func (l *link) adopt(endpoint *worker.Endpoint) (err error) {
+func (l *link) adopt(endpoint *ofi.Endpoint) (err error) {
 	d, n := l.device, l.peer.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -92,7 +92,7 @@ func (l *link) adopt(endpoint *worker.Endpoint) (err error) {
 // readEvents acts on connection events. It needs the progress lock.
 func (d *device) readEvents() activity {
 	found := quiet
-	for range worker.MaxBatch {
+	for range ofi.MaxBatch {
 		event, ok := d.worker.NextEvent()
 		if !ok {
 			break
@@ -126,7 +126,7 @@ func (d *device) readEvents() activity {
 }
 
 // answer accepts a connection only for a link that a handshake has promised.
-func (d *device) answer(request *worker.Request) (*link, error) {
+func (d *device) answer(request *ofi.Request) (*link, error) {
 	var l *link
 	if len(request.Data) >= requestSize {
 		id, index := wire.ConnID(binary.LittleEndian.Uint64(request.Data)), int(binary.LittleEndian.Uint16(request.Data[8:]))

@@ -10,11 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/sdk/provider"
 )
 
@@ -44,7 +44,7 @@ type device struct {
 	transport   *transport
 	traits      traits.Traits
 	info        provider.Device
-	worker      *worker.Worker
+	worker      *ofi.Worker
 	bit         deviceSet
 	shared      bool // all its links use one endpoint
 	packetSize  int
@@ -77,7 +77,7 @@ type device struct {
 	batch     []*post
 	faulted   []*link // to reconnect at the end of the step
 	refill    []*post // receives to post
-	endpoints map[*worker.Endpoint]*link
+	endpoints map[*ofi.Endpoint]*link
 
 	// Under Node.mu.
 	posts    []*post // by slot
@@ -99,7 +99,7 @@ type device struct {
 }
 
 // openDevice needs Node.setup.
-func (n *Node) openDevice(t *transport, info provider.Device, source worker.Source) (*device, error) {
+func (n *Node) openDevice(t *transport, info provider.Device, source ofi.Source) (*device, error) {
 	index := bits.Len64(n.opened.Load())
 	if index == maxDevices {
 		return nil, fmt.Errorf("a node opens at most %d devices", maxDevices)
@@ -107,7 +107,7 @@ func (n *Node) openDevice(t *transport, info provider.Device, source worker.Sour
 	if n.closed {
 		return nil, ErrClosed
 	}
-	w, err := worker.Open(index, t.Provider, t.Endpoint, source)
+	w, err := ofi.Open(index, t.Provider, t.Endpoint, source)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func (n *Node) openDevice(t *transport, info provider.Device, source worker.Sour
 		node: n, transport: t, traits: t.traits, info: info, worker: w, bit: 1 << index, shared: w.Shared() != nil,
 		packetSize:  min(t.traits.Packet, w.MaxMessage(), wire.MaxPacket),
 		maxInFlight: n.cfg.MaxInFlight,
-		endpoints:   make(map[*worker.Endpoint]*link),
+		endpoints:   make(map[*ofi.Endpoint]*link),
 	}
 	if d.maxInFlight == 0 {
 		d.maxInFlight = min(w.TransmitDepth(), defaultInFlight)
@@ -146,7 +146,7 @@ func (n *Node) openDevice(t *transport, info provider.Device, source worker.Sour
 	d.quickest.Store(int64(time.Second))
 	// A peer may send as soon as it has the name, so the receives are posted first.
 	d.progress.Lock()
-	for range len(d.refill)/worker.MaxBatch + 1 {
+	for range len(d.refill)/ofi.MaxBatch + 1 {
 		d.step(false)
 	}
 	d.progress.Unlock()

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 // On EFA a new process may get the queue pair of one that died, and an address
@@ -67,7 +67,7 @@ func (n *Node) refuseStale(ctx context.Context, devices []*device, names []wire.
 }
 
 // displace ends the peers at an address whose queue pair another has taken.
-func (n *Node) displace(old *worker.Address) {
+func (n *Node) displace(old *ofi.Address) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, l := range n.linksAt(old) {
@@ -76,7 +76,7 @@ func (n *Node) displace(old *worker.Address) {
 }
 
 // linksAt needs Node.mu.
-func (n *Node) linksAt(address *worker.Address) (links []*link) {
+func (n *Node) linksAt(address *ofi.Address) (links []*link) {
 	for _, p := range n.peers {
 		for _, l := range p.links {
 			if l.address == address {

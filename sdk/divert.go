@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/sequence"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 // A paused peer cannot give a window up, and may read it as soon as it resumes. Closing the key
@@ -37,7 +37,7 @@ type diversions struct {
 type blank struct {
 	holders int // under Node.mu
 	memory  *memory.Mapping
-	keys    []worker.Registration
+	keys    []ofi.Registration
 }
 
 // divert takes a window that is being revoked from the peers that do not answer, once no other is left.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/handshake"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -83,7 +83,7 @@ func (e *OpError) Is(target error) bool { return e.started && target == ErrOutco
 
 func opError(op, peer string, err error) *OpError {
 	e := &OpError{Op: op, Peer: peer, Err: err}
-	if fault := (*worker.Fault)(nil); errors.As(err, &fault) {
+	if fault := (*ofi.Fault)(nil); errors.As(err, &fault) {
 		e.Detail = fault.Text
 	}
 	errors.As(err, &e.Errno)

@@ -4,21 +4,21 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 // exposure is memory that is open to remote access, with a registration and a
 // key of its own on each device that needs one. It does no locking.
 type exposure struct {
 	data   []byte
-	access worker.Access
+	access ofi.Access
 	keys   []exposureKey
 }
 
 type exposureKey struct {
 	device       *device
-	registration worker.Registration
+	registration ofi.Registration
 }
 
 func (e *exposure) find(d *device) (wire.Grant, bool) {
@@ -65,7 +65,7 @@ func (e *exposure) grant(grants []wire.Grant, p *Peer, live linkSet) ([]wire.Gra
 		if live&(1<<l.index) != 0 {
 			var err error
 			if grant, err = e.on(l.device); err != nil {
-				if live &^= 1 << l.index; live == 0 || !errors.Is(err, worker.ErrDeviceFailed) {
+				if live &^= 1 << l.index; live == 0 || !errors.Is(err, ofi.ErrDeviceFailed) {
 					return grants, err
 				}
 				p.node.mu.Lock()

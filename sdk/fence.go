@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 )
 
 // A read into a region cannot be repeated on another link while a device still
@@ -69,7 +69,7 @@ func (l *link) unfenced() []*post {
 
 // retireKey closes a registration that a region has just given up, once the
 // links that are up have ended what they posted under it.
-func (d *device) retireKey(region *Region, old *worker.Registration) {
+func (d *device) retireKey(region *Region, old *ofi.Registration) {
 	n := d.node
 	var users []*post
 	// The progress lock waits for a batch that was put together under the old one.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 // FabricAddress is the name of an FI_EP_RDM endpoint, as fi_getname gives it.
@@ -144,7 +144,7 @@ func (n *Node) addForeignPeer(name wire.Name) (*Peer, error) {
 		return nil, err
 	}
 	defer n.unpin(devices)
-	spec := peerSpec{name: worker.DescribeName(t.Provider, name), id: newConnID(), transport: t, calls: true, foreign: true}
+	spec := peerSpec{name: ofi.DescribeName(t.Provider, name), id: newConnID(), transport: t, calls: true, foreign: true}
 	spec.link(devices, pairDevices(devices, []wire.Name{name})[:1])
 	if err := n.refuseStale(context.Background(), spec.devices, []wire.Name{name}); err != nil {
 		return nil, err

@@ -6,9 +6,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/handshake"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 const (
@@ -107,7 +107,7 @@ func (n *Node) answerGreeting(d *device, g *wire.Greeting) error {
 		return err
 	}
 	for _, name := range g.Party.Names {
-		if err := worker.CheckName(t.Provider, name); err != nil {
+		if err := ofi.CheckName(t.Provider, name); err != nil {
 			return err
 		}
 	}

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/flow"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -33,9 +33,9 @@ type link struct {
 	siblings int
 
 	// Set under the progress lock too.
-	route    worker.Route
-	endpoint *worker.Endpoint  // if it has its own
-	address  *worker.Address   // otherwise
+	route    ofi.Route
+	endpoint *ofi.Endpoint     // if it has its own
+	address  *ofi.Address      // otherwise
 	port     netip.AddrPort    // of that address, on tcp
 	socket   descriptor.Socket // the provider's, if it is known
 	receives []*post

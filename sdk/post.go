@@ -4,9 +4,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 type postKind uint8
@@ -34,15 +34,15 @@ type post struct {
 	dropped  bool // its connection has been
 	oldKey   bool // it was posted under a registration that is about to be closed
 	fenced   int  // the length of the read that it was, before that moved to another link
-	context  worker.Context
+	context  ofi.Context
 	link     *link
 	place    list.Link[*post] // on the link's waiting or flying list
 	since    time.Duration    // when it first met EAGAIN, or zero
 
 	packet   *packet
 	chunk    *chunk
-	buffer   *memory.Buffer   // of a receive
-	endpoint *worker.Endpoint // of a receive
+	buffer   *memory.Buffer // of a receive
+	endpoint *ofi.Endpoint  // of a receive
 }
 
 var errNoContext = errors.New("too many operations are stuck on this device")
@@ -53,7 +53,7 @@ func (d *device) newPost(kind postKind, l *link) (*post, error) {
 	if last := len(d.free) - 1; last >= 0 {
 		p, d.free = d.free[last], d.free[:last]
 	} else if len(d.posts) < d.worker.Contexts() {
-		p = &post{context: worker.Context{Slot: uint32(len(d.posts))}}
+		p = &post{context: ofi.Context{Slot: uint32(len(d.posts))}}
 		p.place.Value = p
 		d.posts = append(d.posts, p)
 	} else {
@@ -78,7 +78,7 @@ func (d *device) freePost(p *post) {
 
 // addReceives gives an endpoint its ring of receives. l is the link that owns
 // the endpoint, or nil for the device's shared one. It needs the progress lock too.
-func (d *device) addReceives(l *link, endpoint *worker.Endpoint) ([]*post, error) {
+func (d *device) addReceives(l *link, endpoint *ofi.Endpoint) ([]*post, error) {
 	var posts []*post
 	for range min(d.traits.Receives, d.worker.ReceiveDepth()) {
 		p, err := d.newPost(postReceive, l)

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 )
 
 // Whoever waits, drives: a goroutine that waits polls the devices itself, and
@@ -142,7 +142,7 @@ func (d *device) spin(eager bool) (most activity) {
 	defer d.spinning.Store(false)
 	var p spinPolicy
 	if d.traits.Doorbell {
-		p.least = worker.AwakeAfterRing
+		p.least = ofi.AwakeAfterRing
 	}
 	for round := 0; !d.claimed.Load() && !d.stopping.Load(); round++ {
 		if round == disarmAfter {

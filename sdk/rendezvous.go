@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/credit"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 // maxSpareRendezvousSends bounds the rendezvous sends with a copy that a peer keeps for reuse.
@@ -55,7 +55,7 @@ func (p *Peer) pack(ctx context.Context, span Span) (*rendezvousSend, error) {
 	n.mu.Unlock()
 
 	if rs.peer == nil && err == nil {
-		rs.peer, rs.exposure.data, rs.exposure.access = p, span.data, worker.RemoteRead
+		rs.peer, rs.exposure.data, rs.exposure.access = p, span.data, ofi.RemoteRead
 		if span.region == nil {
 			if rs.copy, err = memory.Map(copySize(size)); err == nil {
 				rs.exposure.data = rs.copy.Data

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 )
 
 // retire closes a link that is down.
@@ -116,7 +116,7 @@ func (d *device) drain() {
 // parting is a retired link whose address is still in the address vector.
 type parting struct {
 	link    *link
-	address *worker.Address
+	address *ofi.Address
 	since   time.Duration
 }
 
@@ -128,7 +128,7 @@ const partingGrace = 500 * time.Millisecond
 // receives that were resting. It needs the progress lock.
 func (d *device) tidy() {
 	n := d.node
-	var removable []*worker.Address
+	var removable []*ofi.Address
 	n.mu.Lock()
 	d.refill, d.resting = append(d.refill, d.resting...), d.resting[:0]
 	d.parting = slices.DeleteFunc(d.parting, func(p parting) bool {

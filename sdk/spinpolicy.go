@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 )
 
 const (
@@ -93,7 +93,7 @@ func (p *spinPolicy) keepOn(d *device, found activity) bool {
 	// The kernel tends to wake a peer on the core of whoever woke it, where a
 	// long spin would only keep it from answering.
 	if (limit > idleSpin || p.least > 0) && at-max(p.active, p.shared) > shareEvery {
-		worker.YieldCore()
+		ofi.YieldCore()
 		at = now()
 		p.shared = at
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -81,7 +81,7 @@ func (d *device) step(patient bool) activity {
 
 // restock adds the receives that are due to the batch.
 func (d *device) restock() {
-	for last := len(d.refill) - 1; last >= 0 && len(d.batch) < worker.MaxBatch && !d.renewed; last-- {
+	for last := len(d.refill) - 1; last >= 0 && len(d.batch) < ofi.MaxBatch && !d.renewed; last-- {
 		d.enlist(d.refill[last], false)
 		d.refill = d.refill[:last]
 	}
@@ -100,10 +100,10 @@ func (d *device) ring(posts []*post) {
 // collect fills the batch from the links that are ready, a share from each in
 // turn. It needs both locks, as does the rest of this file.
 func (d *device) collect() {
-	share := max(worker.MaxBatch/max(d.ready.Len(), 1), 4)
+	share := max(ofi.MaxBatch/max(d.ready.Len(), 1), 4)
 	stalled, more := false, false
 	for range d.ready.Len() {
-		if len(d.batch) == worker.MaxBatch {
+		if len(d.batch) == ofi.MaxBatch {
 			more = true
 			break
 		}
@@ -111,14 +111,14 @@ func (d *device) collect() {
 		if !ok {
 			break
 		}
-		limit := min(share, worker.MaxBatch-l.batchCut)
+		limit := min(share, ofi.MaxBatch-l.batchCut)
 		if l.stalledSince != 0 {
 			limit = l.retry()
 		}
 		if l.stalledSince == 0 || l.waiting.Len() == 0 {
 			l.peer.emit(l)
 		}
-		for i := 0; i < limit && len(d.batch) < worker.MaxBatch && l.waiting.Len() > 0; i++ {
+		for i := 0; i < limit && len(d.batch) < ofi.MaxBatch && l.waiting.Len() > 0; i++ {
 			p, _ := l.waiting.Pop()
 			l.flying.PushBack(&p.place)
 			d.enlist(p, i > 0)
@@ -205,7 +205,7 @@ func (d *device) settle() activity {
 			}
 		case errors.Is(err, sys.FI_EAGAIN) && l.state == linkUp && (p.chunk == nil || p.chunk.wanted()):
 			d.node.stats.Retries++
-			l.batchCut = worker.MaxBatch - 1
+			l.batchCut = ofi.MaxBatch - 1
 			p.place.Unlink()
 			p.state = postWaiting
 			l.waiting.PushFront(&p.place)
@@ -230,7 +230,7 @@ func (p *post) activity() activity {
 }
 
 // complete acts on one completion. One for a post that is over is dropped.
-func (d *device) complete(c *worker.Completion) activity {
+func (d *device) complete(c *ofi.Completion) activity {
 	if int(c.Context.Slot) >= len(d.posts) {
 		return quiet
 	}

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 const (
@@ -187,6 +187,6 @@ func (l *link) beat(clock time.Duration, together bool) {
 
 func (n *Node) drainLibraryLog() {
 	if n.log.Enabled(context.Background(), slog.LevelDebug) {
-		worker.DrainLog(context.Background(), n.log)
+		ofi.DrainLog(context.Background(), n.log)
 	}
 }

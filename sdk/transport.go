@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/sdk/provider"
 )
 
@@ -20,8 +20,8 @@ import (
 type transport struct {
 	provider.Choice
 	traits traits.Traits
-	port   uint16                    // from bind, if this transport gets it
-	open   map[worker.Source]*device // under Node.setup
+	port   uint16                 // from bind, if this transport gets it
+	open   map[ofi.Source]*device // under Node.setup
 }
 
 func (t *transport) wire() wire.Transport {
@@ -32,7 +32,7 @@ func (t *transport) wire() wire.Transport {
 // first choice so that its faults show now, not at the first connection.
 func (n *Node) selectTransports() error {
 	if n.log.Enabled(context.Background(), slog.LevelDebug) {
-		worker.CaptureLog()
+		ofi.CaptureLog()
 	}
 	selection, err := provider.Select(n.cfg)
 	if err != nil {
@@ -44,7 +44,7 @@ func (n *Node) selectTransports() error {
 		if slices.ContainsFunc(rejected, func(r provider.Rejection) bool { return r.Provider == choice.Provider }) {
 			continue
 		}
-		t := &transport{Choice: choice, traits: traits.Of(choice.Provider, choice.Endpoint), open: make(map[worker.Source]*device)}
+		t := &transport{Choice: choice, traits: traits.Of(choice.Provider, choice.Endpoint), open: make(map[ofi.Source]*device)}
 		if t.traits.UsesIP {
 			t.port = port // one socket can have it: that of the first transport with IP addresses
 		}
@@ -92,7 +92,7 @@ func (n *Node) openDevices(t *transport, local netip.Addr) (devices []*device, s
 	}
 	var faults []error
 	for _, info := range wanted {
-		source := worker.Source{Domain: info.Name, Addr: netip.AddrPortFrom(info.Addr, t.port)}
+		source := ofi.Source{Domain: info.Name, Addr: netip.AddrPortFrom(info.Addr, t.port)}
 		d := t.open[source]
 		if d == nil {
 			var err error
@@ -126,11 +126,11 @@ func (n *Node) sharedTransports() ([]*transport, error) {
 
 // openToward opens the devices of t from which the endpoint name can be reached.
 func (n *Node) openToward(t *transport, name wire.Name) ([]*device, error) {
-	if err := worker.CheckName(t.Provider, name); err != nil {
+	if err := ofi.CheckName(t.Provider, name); err != nil {
 		return nil, invalid(err.Error())
 	}
 	var local netip.Addr
-	if remote, ok := worker.IP(name); ok && t.OnDemand {
+	if remote, ok := ofi.IP(name); ok && t.OnDemand {
 		// Connecting a UDP socket sends nothing: it only asks for the route.
 		probe, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(remote))
 		if err != nil {
@@ -165,7 +165,7 @@ func pairDevices(local []*device, remote []wire.Name) []wire.Pair {
 	}
 	addrs := make([]netip.Addr, len(remote))
 	for j, name := range remote {
-		if ip, ok := worker.IP(name); ok && local[0].info.Addr.IsValid() {
+		if ip, ok := ofi.IP(name); ok && local[0].info.Addr.IsValid() {
 			addrs[j] = ip.Addr()
 		}
 	}

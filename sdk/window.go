@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 // Rights say what peers may do in a window. There is no write-only: on EFA, a
@@ -89,9 +89,9 @@ func (r *Region) expose(offset, length int, rights Rights) (*Window, error) {
 		return nil, err
 	}
 	w := &Window{region: r, secret: wire.NewSecret(), data: span.data, rights: rights, revoked: make(chan struct{}), freed: make(chan struct{})}
-	w.exposure = exposure{data: span.data, access: worker.RemoteRead}
+	w.exposure = exposure{data: span.data, access: ofi.RemoteRead}
 	if rights == ReadWrite {
-		w.exposure.access |= worker.RemoteWrite
+		w.exposure.access |= ofi.RemoteWrite
 	}
 
 	n.mu.Lock()
@@ -111,7 +111,7 @@ func (r *Region) expose(offset, length int, rights Rights) (*Window, error) {
 	var err error
 	w.keys.Lock()
 	for d := range n.each(n.allDevices()) {
-		if _, fault := w.exposure.on(d); fault != nil && !errors.Is(fault, worker.ErrDeviceFailed) {
+		if _, fault := w.exposure.on(d); fault != nil && !errors.Is(fault, ofi.ErrDeviceFailed) {
 			err = fault
 			break
 		}

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/hostnet"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 )
 
 // Device is a libfabric domain at one address, on one type of endpoint.
@@ -54,7 +54,7 @@ func Discover(provider config.Provider, endpoint config.Endpoint) ([]Device, err
 }
 
 func discover(provider config.Provider, endpoint config.Endpoint, bind netip.Addr, host hostnet.Host) ([]Device, error) {
-	found, err := worker.Discover(provider, endpoint, worker.Source{Addr: netip.AddrPortFrom(bind, 0)})
+	found, err := ofi.Discover(provider, endpoint, ofi.Source{Addr: netip.AddrPortFrom(bind, 0)})
 	if err != nil {
 		return nil, err
 	}

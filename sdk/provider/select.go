@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/hostnet"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -87,11 +87,11 @@ func (e *Error) Unwrap() []error {
 // Select works out which of a configuration's providers and devices to use. If
 // no provider fits, the error is an [*Error], and the selection says the same.
 func Select(cfg config.Config) (Selection, error) {
-	if err := errors.Join(cfg.Validate(), worker.LoadLibrary()); err != nil {
+	if err := errors.Join(cfg.Validate(), ofi.LoadLibrary()); err != nil {
 		return Selection{}, err
 	}
 	cfg = cfg.WithDefaults()
-	worker.Expect(cfg.Providers)
+	ofi.Expect(cfg.Providers)
 	host := hostnet.Local()
 	var s Selection
 	for _, provider := range cfg.Providers {
@@ -145,7 +145,7 @@ func choose(cfg *config.Config, provider config.Provider, endpoint config.Endpoi
 	}
 	c := Choice{Provider: provider, Endpoint: endpoint, Devices: oneAddressEach(devices), OnDemand: t.OnDemand && !bound && len(cfg.Interfaces) == 0}
 	if library, _ := sys.Library(); t.HostLocal {
-		c.Scope = fmt.Sprintf("libfabric %v, %s", library.Version, worker.HostID())
+		c.Scope = fmt.Sprintf("libfabric %v, %s", library.Version, ofi.HostID())
 	} else if strings.Contains(devices[0].Layers, ";") {
 		c.Scope = devices[0].Layers
 	}

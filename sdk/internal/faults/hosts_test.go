@@ -19,8 +19,8 @@ import (
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
@@ -115,7 +115,7 @@ func TestAGreetingDoesNotHoldTheSecret(t *testing.T) {
 	var secret wire.Secret
 	address := editAddress(t, serve(t, open(t, cfg), cfg).Address, func(a *wire.Address) {
 		name := a.Routes[0].Names[0]
-		tap := relay(t, worker.DescribeName(config.TCP, name), func(_ int, data []byte) []byte {
+		tap := relay(t, ofi.DescribeName(config.TCP, name), func(_ int, data []byte) []byte {
 			slog.New(wiretap).Info(string(data))
 			return data
 		})

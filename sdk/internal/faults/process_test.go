@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
-	"github.com/weft-fabric/weft/sdk/internal/worker"
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
@@ -162,7 +162,7 @@ func TestAnEndpointOutOfDescriptorsStaysIdleSaysSoAndRecovers(t *testing.T) {
 	healthy := greetedRDM.connect(t, open(t, cfg), server.contact)
 	server.leaveDescriptors(0)
 	var port string
-	editAddress(t, server.Address, func(a *wire.Address) { port = worker.DescribeName(cfg.Providers[0], a.Routes[0].Names[0]) })
+	editAddress(t, server.Address, func(a *wire.Address) { port = ofi.DescribeName(cfg.Providers[0], a.Routes[0].Names[0]) })
 	for range 3 {
 		rawDial(t, port)
 	}

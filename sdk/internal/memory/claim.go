@@ -4,7 +4,7 @@ import (
 	"errors"
 	"runtime"
 
-	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 )
 
 // ErrUnreadable is the error for memory that would crash whoever touched it.
@@ -96,14 +96,14 @@ func (c *Claim) Discard() {
 }
 
 // Local describes a part of the claim to a device.
-func (c *Claim) Local(w *worker.Worker, data []byte) worker.Local { return c.block.local(w, data) }
+func (c *Claim) Local(w *ofi.Worker, data []byte) ofi.Local { return c.block.local(w, data) }
 
 // Shares reports whether two claims are under the same registrations.
 func (c *Claim) Shares(other *Claim) bool { return c.block == other.block }
 
 // Reregister gives the claim, and those that share with it, a new registration on
 // a device. The caller must close the old one, which it returns.
-func (c *Claim) Reregister(w *worker.Worker) (old worker.Registration, err error) {
+func (c *Claim) Reregister(w *ofi.Worker) (old ofi.Registration, err error) {
 	b := c.block
 	b.registry.roster.Lock()
 	defer b.registry.roster.Unlock()

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 )
 
 // hugePage is the size of a transparent huge page. A mapping that can fill one
@@ -36,7 +36,7 @@ func Map(size int) (*Mapping, error) {
 	}
 	whole, err := unix.Mmap(-1, 0, size+slack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
-		return nil, fmt.Errorf("map %s: %w", worker.Size(size), explainShortage(err))
+		return nil, fmt.Errorf("map %s: %w", ofi.Size(size), explainShortage(err))
 	}
 	data := whole
 	if slack > 0 {
@@ -57,7 +57,7 @@ func explainShortage(err error) error {
 	}{{unix.RLIMIT_AS, "address space", "-v"}, {unix.RLIMIT_DATA, "data", "-d"}} {
 		var set unix.Rlimit
 		if unix.Getrlimit(limit.resource, &set) == nil && set.Cur != unix.RLIM_INFINITY {
-			return fmt.Errorf("%w: the limit on the process's %s is %s; raise it with `ulimit %s`", err, limit.name, worker.Size(set.Cur), limit.flag)
+			return fmt.Errorf("%w: the limit on the process's %s is %s; raise it with `ulimit %s`", err, limit.name, ofi.Size(set.Cur), limit.flag)
 		}
 	}
 	return fmt.Errorf("%w: the limit is the host's memory (vm.overcommit_memory), or the number of mappings (vm.max_map_count)", err)

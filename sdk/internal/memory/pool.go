@@ -3,7 +3,7 @@ package memory
 import (
 	"slices"
 
-	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 )
 
 // Buffer is registered memory from a Pool.
@@ -13,7 +13,7 @@ type Buffer struct {
 }
 
 // Local describes the buffer's first length bytes to a device.
-func (b *Buffer) Local(w *worker.Worker, length int) worker.Local {
+func (b *Buffer) Local(w *ofi.Worker, length int) ofi.Local {
 	return b.block.local(w, b.Data[:length])
 }
 
@@ -22,14 +22,14 @@ func (b *Buffer) Local(w *worker.Worker, length int) worker.Local {
 type Pool struct {
 	registry      *Registry
 	size, perSlab int
-	only          *worker.Worker
+	only          *ofi.Worker
 	slabs         []*block
 	free          []*Buffer
 	unused        int // the fewest that were free since Trim
 }
 
 // NewPool returns an empty pool. If only is not nil, no other device can use its buffers.
-func (r *Registry) NewPool(size, perSlab int, only *worker.Worker) *Pool {
+func (r *Registry) NewPool(size, perSlab int, only *ofi.Worker) *Pool {
 	return &Pool{registry: r, size: size, perSlab: perSlab, only: only}
 }
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weft-fabric/weft/sdk/internal/worker"
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -18,7 +18,7 @@ type Registry struct {
 	// roster is held to read while a block is added or freed, and to write while a device
 	// is, or a registration is replaced.
 	roster  sync.RWMutex
-	devices []*worker.Worker
+	devices []*ofi.Worker
 
 	mu     sync.Mutex
 	blocks map[*block]struct{}
@@ -32,13 +32,13 @@ type block struct {
 	data     []byte
 	mapping  *Mapping        // if it is ours to unmap
 	pinner   *runtime.Pinner // if it is the caller's
-	only     *worker.Worker  // if no other device uses it
+	only     *ofi.Worker     // if no other device uses it
 	writable bool
 	file     *mappedFile // if it is one
 	claims   int         // under Registry.mu
 
 	// registrations is by the device's index, and replaced whole.
-	registrations atomic.Pointer[[]worker.Registration]
+	registrations atomic.Pointer[[]ofi.Registration]
 }
 
 // pinned is the set of every block's pinner.
@@ -48,7 +48,7 @@ var pinned sync.Map
 func (r *Registry) Bytes() int64 { return r.bytes.Load() }
 
 // AddDevice registers every block on a device, if it needs that.
-func (r *Registry) AddDevice(w *worker.Worker) error {
+func (r *Registry) AddDevice(w *ofi.Worker) error {
 	if !w.NeedsLocal() {
 		return nil
 	}
@@ -64,19 +64,19 @@ func (r *Registry) AddDevice(w *worker.Worker) error {
 }
 
 // RemoveDevice forgets a device, which closes its registrations itself.
-func (r *Registry) RemoveDevice(w *worker.Worker) {
+func (r *Registry) RemoveDevice(w *ofi.Worker) {
 	r.roster.Lock()
 	defer r.roster.Unlock()
-	r.devices = slices.DeleteFunc(r.devices, func(other *worker.Worker) bool { return other == w })
+	r.devices = slices.DeleteFunc(r.devices, func(other *ofi.Worker) bool { return other == w })
 	for b := range r.blocks {
 		if w.Index() < len(*b.registrations.Load()) {
-			b.store(w, worker.Registration{})
+			b.store(w, ofi.Registration{})
 		}
 	}
 }
 
 // register leaves out a device that has failed: posts there fail, and go elsewhere.
-func (b *block) register(w *worker.Worker) error {
+func (b *block) register(w *ofi.Worker) error {
 	if len(b.data) == 0 || b.only != nil && b.only != w {
 		return nil
 	}
@@ -84,7 +84,7 @@ func (b *block) register(w *worker.Worker) error {
 	switch {
 	case err == nil:
 		b.store(w, registration)
-	case errors.Is(err, worker.ErrDeviceFailed):
+	case errors.Is(err, ofi.ErrDeviceFailed):
 		return nil
 	case !b.writable && errors.Is(err, sys.FI_EFAULT):
 		return fmt.Errorf("%w; older kernels let a device read a read-only mapping only if it is MAP_PRIVATE", err)
@@ -94,22 +94,22 @@ func (b *block) register(w *worker.Worker) error {
 	return err
 }
 
-func (b *block) access() worker.Access {
+func (b *block) access() ofi.Access {
 	if b.writable {
-		return worker.Origin | worker.Target
+		return ofi.Origin | ofi.Target
 	}
-	return worker.Origin
+	return ofi.Origin
 }
 
-func (b *block) store(w *worker.Worker, registration worker.Registration) {
+func (b *block) store(w *ofi.Worker, registration ofi.Registration) {
 	old := *b.registrations.Load()
-	all := make([]worker.Registration, max(len(old), w.Index()+1))
+	all := make([]ofi.Registration, max(len(old), w.Index()+1))
 	copy(all, old)
 	all[w.Index()] = registration
 	b.registrations.Store(&all)
 }
 
-var noRegistrations []worker.Registration
+var noRegistrations []ofi.Registration
 
 // add takes over b, and frees it if it fails.
 func (r *Registry) add(b *block) error {
@@ -166,10 +166,10 @@ func (b *block) free() {
 	}
 }
 
-func (b *block) local(w *worker.Worker, data []byte) worker.Local {
+func (b *block) local(w *ofi.Worker, data []byte) ofi.Local {
 	var desc sys.Desc
 	if all := *b.registrations.Load(); w.Index() < len(all) {
 		desc = all[w.Index()].Desc
 	}
-	return worker.NewLocal(data, desc)
+	return ofi.NewLocal(data, desc)
 }

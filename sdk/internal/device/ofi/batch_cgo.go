@@ -1,6 +1,6 @@
 //go:build linux && cgo
 
-package worker
+package ofi
 
 /*
 #cgo CFLAGS: -O2

@@ -1,6 +1,6 @@
 //go:build !linux || !cgo
 
-package worker
+package ofi
 
 import "github.com/weft-fabric/weft/sys"
 
