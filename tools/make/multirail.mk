@@ -4,6 +4,6 @@
 .PHONY: test-multirail-full
 
 test-multirail-full: test-deps ## Run the striping and failover tests on both EFA fabrics and on tcp
-	WEFT_TEST_FULL=1 $(GOTEST) ./sdk/internal/multirail
+	WEFT_TEST_FULL=1 $(GOTEST) ./sdk/internal/suite/multirail
 
 test-full: test-multirail-full

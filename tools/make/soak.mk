@@ -1,7 +1,7 @@
 # The soak, the checked builds of the SDK's tests, and what peers and faults cost.
 
 SOAK_SEED ?= 1
-FAULTS := ./sdk/internal/faults
+FAULTS := ./sdk/internal/suite/faults
 CHECKED_PKGS ?= ./sdk
 
 .PHONY: soak test-soak test-checked test-checked-full test-faults-full bench-peers bench-links
