@@ -22,6 +22,10 @@ type Counters struct {
 	// HeldReads counts reads that went to a silent peer.
 	HeldReads uint64
 
+	// Registrations counts calls to register memory, and OverlappedRegistrations those
+	// that began while another was under way in the process.
+	Registrations, OverlappedRegistrations uint64
+
 	Violations Violations
 }
 
@@ -54,6 +58,7 @@ func (c *Counters) fields() []*uint64 {
 		&c.Sends, &c.Reads, &c.Writes, &c.SentBytes, &c.ReadBytes, &c.WrittenBytes,
 		&c.Receives, &c.ServedBytes, &c.LaggedWrites,
 		&c.Errors, &c.RefusedAccesses, &c.FullQueues, &c.HeldReads,
+		&c.Registrations, &c.OverlappedRegistrations,
 		&v.CQOverruns, &v.MissingReceives, &v.UnknownPeers, &v.Oversized,
 		&v.BadLocalKeys, &v.UnmappedAccesses, &v.LostPosts, &v.Stalls,
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // MaxDevices is the most devices that one process can have.
-const MaxDevices = 16
+const MaxDevices = 32
 
 // None turns off a delay of [Options], where zero would choose the default.
 const None time.Duration = -1
@@ -29,6 +29,20 @@ type Options struct {
 	NeedsRxCQData bool
 	// NoCompletionChannel selects a device that has no wait descriptor.
 	NoCompletionChannel bool
+	// NoRDMAWrite selects a device that cannot write, and NoRDMARead one that can
+	// neither read nor write. Only plain efa does RMA on those, in software.
+	NoRDMAWrite, NoRDMARead bool
+	// WidensRights gives every registration every right, as libfabric does up to 2.4.
+	WidensRights bool
+
+	// Zone is the availability zone. An address of another zone cannot be inserted.
+	Zone uint8
+	// NUMANodes is the number of nodes over which the devices are spread, in order.
+	// By default they belong to none.
+	NUMANodes int
+	// DevicesPerSwitch puts each so many devices, and a GPU, under a PCI switch.
+	// By default there are no switches.
+	DevicesPerSwitch int
 
 	// MaxRMASize is the largest read or write, in bytes. The default is 1 GiB.
 	MaxRMASize uint32
@@ -37,6 +51,12 @@ type Options struct {
 	SendQueueDepth, ReceiveQueueDepth int
 	// LimitLockedMemory charges each registration against RLIMIT_MEMLOCK, even for root.
 	LimitLockedMemory bool
+	// WritablePages is the most pages of a registration that peers may write to, and
+	// DevicePages of all on a device. The defaults are 1 Mi and 24 Mi. Pages count as
+	// huge only if all of a registration is on huge pages.
+	WritablePages, DevicePages uint32
+	// RegistrationCost is how long each registration takes. By default it takes no time.
+	RegistrationCost time.Duration
 
 	// MaxDelay bounds the random wait before each operation starts and before
 	// each completion appears. Most waits are far shorter. The default is 500 µs.
@@ -72,6 +92,8 @@ func (o Options) variables() ([]string, error) {
 		within("Devices", o.devices(), 1, MaxDevices),
 		within("SendQueueDepth", o.SendQueueDepth, 0, maxQueueDepth),
 		within("ReceiveQueueDepth", o.ReceiveQueueDepth, 0, maxQueueDepth),
+		within("NUMANodes", o.NUMANodes, 0, o.devices()),
+		within("DevicesPerSwitch", o.DevicesPerSwitch, 0, MaxDevices-1),
 		unopenableErr, deniedErr,
 	)
 	if err != nil {
@@ -83,6 +105,13 @@ func (o Options) variables() ([]string, error) {
 	set("SEED", o.Seed)
 	set("NEEDS_RX_CQ_DATA", bit(o.NeedsRxCQData))
 	set("NO_CHANNEL", bit(o.NoCompletionChannel))
+	set("NO_RDMA_WRITE", bit(o.NoRDMAWrite || o.NoRDMARead))
+	set("NO_RDMA_READ", bit(o.NoRDMARead))
+	set("WIDENS_RIGHTS", bit(o.WidensRights))
+	set("ZONE", uint64(o.Zone))
+	set("WRITABLE_PAGES", uint64(cmp.Or(o.WritablePages, 1<<20)))
+	set("DEVICE_PAGES", uint64(cmp.Or(o.DevicePages, 24<<20)))
+	set("REGISTRATION_COST", nanoseconds(o.RegistrationCost, 0))
 	set("MAX_RMA_SIZE", uint64(cmp.Or(o.MaxRMASize, 1<<30)))
 	set("SEND_DEPTH", uint64(cmp.Or(o.SendQueueDepth, 4096)))
 	set("RECEIVE_DEPTH", uint64(cmp.Or(o.ReceiveQueueDepth, 8192)))

@@ -13,7 +13,7 @@ func TestBadOptionsAndControlsAreExplained(t *testing.T) {
 	network, err := efaemu.Join(t.TempDir())
 	require.NoError(t, err)
 	for want, o := range map[string]efaemu.Options{
-		"Devices is 17, and must be from 1 to 16": {Devices: 17},
+		"Devices is 33, and must be from 1 to 32": {Devices: 33},
 		"Devices is -1":                                 {Devices: -1},
 		"SendQueueDepth is -1":                          {SendQueueDepth: -1},
 		"ReceiveQueueDepth is 1000000":                  {ReceiveQueueDepth: 1e6},
@@ -23,7 +23,7 @@ func TestBadOptionsAndControlsAreExplained(t *testing.T) {
 		_, err := network.Env(o)
 		assert.ErrorContains(t, err, want)
 	}
-	assert.ErrorContains(t, network.Self().FailDevice(16), "must be from 0 to 15")
+	assert.ErrorContains(t, network.Self().FailDevice(32), "must be from 0 to 31")
 	assert.ErrorContains(t, network.Self().LoseEndpoint([]byte{1, 2}), "0102 is not an EFA address")
 }
 

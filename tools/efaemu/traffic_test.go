@@ -182,8 +182,8 @@ func TestCountersTellDevicesApart(t *testing.T) {
 			}
 		}
 		want := make([]efaemu.Counters, efaemu.MaxDevices)
-		want[3] = efaemu.Counters{Sends: 1, Reads: 2, Writes: 3, SentBytes: 100, ReadBytes: 200, WrittenBytes: 300}
-		want[15] = efaemu.Counters{Receives: 1, ServedBytes: 500}
+		want[3] = efaemu.Counters{Registrations: 2, Sends: 1, Reads: 2, Writes: 3, SentBytes: 100, ReadBytes: 200, WrittenBytes: 300}
+		want[15] = efaemu.Counters{Registrations: 2, Receives: 1, ServedBytes: 500}
 		got, err := host.Counters()
 		require.NoError(t, err)
 		assert.Equal(t, want, got)

@@ -7,8 +7,8 @@
 
 enum { VENDOR_AMAZON = 0x1d0f, PART_WITHOUT_UNSOLICITED = 0xefa1, PART_WITH_UNSOLICITED = 0xefa2, FIRST_BUS = 16 };
 
-/* A GID is this prefix and the port, high byte first. */
-static const uint8_t gid_prefix[14] = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0x0e, 0xfa, 0, 0xff, 0xfe, 0};
+/* A GID is this prefix, the zone, and the port, high byte first. */
+static const uint8_t gid_prefix[13] = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0x0e, 0xfa, 0, 0xff, 0xfe};
 
 struct device devices[MAX_DEVICES];
 
@@ -16,6 +16,7 @@ union ibv_gid port_gid(port_t port)
 {
 	union ibv_gid gid;
 	memcpy(gid.raw, gid_prefix, sizeof gid_prefix);
+	gid.raw[13] = settings.zone;
 	gid.raw[14] = port >> 8;
 	gid.raw[15] = port & 0xff;
 	return gid;
@@ -117,11 +118,14 @@ EXPORT int efadv_query_device(struct ibv_context *context, struct efadv_device_a
 		.max_sq_sge = MAX_SEND_SGE,
 		.max_rq_sge = MAX_RECV_SGE,
 		.inline_buf_size = MAX_INLINE,
-		.device_caps = EFADV_DEVICE_ATTR_CAPS_RDMA_READ | EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE |
-			       EFADV_DEVICE_ATTR_CAPS_RNR_RETRY | EFADV_DEVICE_ATTR_CAPS_CQ_WITH_SGID,
-		.max_rdma_size = settings.max_rma_size,
+		.device_caps = EFADV_DEVICE_ATTR_CAPS_RNR_RETRY | EFADV_DEVICE_ATTR_CAPS_CQ_WITH_SGID,
+		.max_rdma_size = settings.no_rdma_read ? 0 : settings.max_rma_size,
 	};
-	if (!settings.needs_rx_cq_data)
+	if (!settings.no_rdma_read)
+		all.device_caps |= EFADV_DEVICE_ATTR_CAPS_RDMA_READ;
+	if (!settings.no_rdma_write)
+		all.device_caps |= EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE;
+	if (!settings.needs_rx_cq_data && !settings.no_rdma_write)
 		all.device_caps |= EFADV_DEVICE_ATTR_CAPS_UNSOLICITED_WRITE_RECV;
 	memset(attr, 0, size);
 	memcpy(attr, &all, MIN(size, sizeof all));
@@ -186,7 +190,7 @@ EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	const uint8_t *gid = attr->grh.dgid.raw;
 	unsigned port = gid[14] << 8 | gid[15];
-	if (memcmp(gid, gid_prefix, sizeof gid_prefix) || port >= MAX_PORTS) {
+	if (memcmp(gid, gid_prefix, sizeof gid_prefix) || gid[13] != settings.zone || port >= MAX_PORTS) {
 		errno = EINVAL;
 		return NULL;
 	}

@@ -24,7 +24,7 @@
 
 enum {
 	MAX_HOSTS = 1024,
-	MAX_DEVICES = 16,
+	MAX_DEVICES = 32,
 	MAX_QPS = 1024,
 	MAX_MRS = 1 << 18,
 	MAX_MESSAGE = 8928,
@@ -64,6 +64,8 @@ struct settings {
 	const char *dir, *sysfs;
 	uint64_t devices, seed, max_rma_size, send_depth, recv_depth;
 	uint64_t needs_rx_cq_data, no_channel, limit_locked_memory;
+	uint64_t no_rdma_read, no_rdma_write, widens_rights, zone;
+	uint64_t writable_pages, device_pages, registration_cost;
 	uint64_t unopenable, denied;                            /* one bit a device */
 	uint64_t max_delay, write_lag, peer_timeout, read_hold; /* nanoseconds */
 };
@@ -98,6 +100,7 @@ struct device {
 	bool answered[MAX_PORTS]; /* which ports it has ever heard from */
 	struct list lagging;      /* acknowledged writes that are not in memory yet */
 	unsigned lagging_count;
+	uint64_t pages;           /* of all its registrations */
 	uint64_t held_read_bytes; /* in reads that wait for silent peers */
 	struct list stalled;      /* ops that wait for those reads to end */
 };
@@ -124,6 +127,7 @@ enum counter {
 	COUNT_SENT_BYTES, COUNT_READ_BYTES, COUNT_WRITTEN_BYTES,
 	COUNT_RECEIVES, COUNT_SERVED_BYTES, COUNT_LAGGED_WRITES,
 	COUNT_ERRORS, COUNT_REFUSED_ACCESSES, COUNT_FULL_QUEUES, COUNT_HELD_READS,
+	COUNT_REGISTRATIONS, COUNT_OVERLAPPED_REGISTRATIONS,
 	COUNT_CQ_OVERRUNS, COUNT_MISSING_RECEIVES, COUNT_UNKNOWN_PEERS, COUNT_OVERSIZED,
 	COUNT_BAD_LOCAL_KEYS, COUNT_UNMAPPED_ACCESSES, COUNT_LOST_POSTS, COUNT_STALLS,
 };
@@ -138,7 +142,7 @@ void endpoint_reset(const struct device *d, unsigned qpn);
 struct mr {
 	struct ibv_mr ibv;
 	struct device *device;
-	uint64_t iova, locked;
+	uint64_t iova, locked, pages;
 	unsigned access;
 };
 /* Returns the registration if key is pd's, covers the range and grants access. */
@@ -150,6 +154,10 @@ void mr_store(struct mr *mr, uint64_t addr, const void *from, size_t length);
 void mr_store_lazily(struct mr *mr, uint64_t addr, const void *from, size_t length);
 /* Brings every lagging write to mr into memory. */
 void mr_settle(struct mr *mr);
+
+/* pages.c */
+
+uint64_t pages_needed(const void *p, size_t length); /* of pinned memory; without the lock */
 
 /* qp.c */
 

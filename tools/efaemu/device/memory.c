@@ -1,6 +1,7 @@
 /* Registered memory: keys, rights, pinning, and writes that reach it after they were acknowledged. */
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "emu.h"
@@ -54,6 +55,25 @@ static bool may_lock(uint64_t bytes)
 	return !settings.limit_locked_memory || getrlimit(RLIMIT_MEMLOCK, &limit) || locked_bytes + bytes <= limit.rlim_cur;
 }
 
+static bool has_pages_for(const struct mr *mr)
+{
+	if (mr->access & IBV_ACCESS_REMOTE_WRITE && mr->pages > settings.writable_pages)
+		return false;
+	return mr->device->pages + mr->pages <= settings.device_pages;
+}
+
+/* The caller sleeps, as it would on the device's command queue. */
+static void await_device(const struct device *d)
+{
+	static atomic_uint under_way;
+	count(d, COUNT_REGISTRATIONS, 1);
+	count(d, COUNT_OVERLAPPED_REGISTRATIONS, under_way++ > 0);
+	struct timespec left = {settings.registration_cost / 1000000000, settings.registration_cost % 1000000000};
+	while (settings.registration_cost && nanosleep(&left, &left))
+		;
+	under_way--;
+}
+
 static bool assign_key(struct mr *mr)
 {
 	for (unsigned tries = 0; tries < MAX_MRS; tries++) {
@@ -70,8 +90,12 @@ static bool assign_key(struct mr *mr)
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access)
 {
-	const unsigned known = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+	const unsigned remote = (settings.no_rdma_read ? 0 : IBV_ACCESS_REMOTE_READ) | (settings.no_rdma_write ? 0 : IBV_ACCESS_REMOTE_WRITE);
+	const unsigned known = IBV_ACCESS_LOCAL_WRITE | remote;
 	access &= ~IBV_ACCESS_OPTIONAL_RANGE;
+	if (settings.widens_rights)
+		access |= settings.no_rdma_write ? remote : known;
+	await_device(pd_of(pd)->device);
 	bool writable = access & IBV_ACCESS_LOCAL_WRITE;
 	errno = access & ~known ? EOPNOTSUPP
 		: !length || (access & IBV_ACCESS_REMOTE_WRITE && !writable) ? EINVAL
@@ -87,12 +111,14 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
 		.device = pd_of(pd)->device,
 		.iova = iova,
 		.locked = page_span(addr, length),
+		.pages = pages_needed(addr, length),
 		.access = access,
 	};
 	engine_lock();
-	bool fits = may_lock(mr->locked) && assign_key(mr);
+	bool fits = may_lock(mr->locked) && has_pages_for(mr) && assign_key(mr);
 	if (fits) {
 		locked_bytes += mr->locked;
+		mr->device->pages += mr->pages;
 		pd_of(pd)->users++;
 	}
 	engine_unlock();
@@ -115,6 +141,7 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
 	mr_settle(mr);
 	table[ibv->lkey % MAX_MRS] = NULL;
 	locked_bytes -= mr->locked;
+	mr->device->pages -= mr->pages;
 	pd_of(ibv->pd)->users--;
 	engine_unlock();
 	free(mr);

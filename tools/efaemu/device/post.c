@@ -8,6 +8,8 @@ static struct op *add(struct ibv_qp_ex *qp, enum op_kind kind, uint32_t rkey, ui
 {
 	struct op *op = allocate(sizeof *op);
 	*op = (struct op){.qp = owner(qp), .wr_id = qp->wr_id, .kind = kind, .rkey = rkey, .remote_addr = addr};
+	if ((kind == OP_READ && settings.no_rdma_read) || (kind == OP_WRITE && settings.no_rdma_write))
+		op->qp->batch_error = EOPNOTSUPP;
 	list_init(&op->queued);
 	list_append(&owner(qp)->batch, &op->of_qp);
 	return op;

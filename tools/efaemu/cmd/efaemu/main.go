@@ -46,7 +46,27 @@ func parse(args []string) invocation {
 	}
 	flags.StringVar(&in.dir, "network", "", "share the network in this `folder` with other runs")
 	flags.BoolVar(&in.counters, "counters", false, "print the network's counters at the end")
-	flags.IntVar(&o.Devices, "devices", 1, "devices in each process, up to 16")
+	flags.IntVar(&o.Devices, "devices", 1, "devices in each process, up to 32")
+	flags.Func("profile", "start from the devices of an instance `type`: p5, p5en, p4d or c7gn; give it first", func(s string) error {
+		var profile efaemu.Profile
+		if err := profile.UnmarshalText([]byte(s)); err != nil {
+			return err
+		}
+		if flags.NFlag() > 0 {
+			return errors.New("it would undo the flags before it")
+		}
+		*o = profile.Options()
+		return nil
+	})
+	flags.BoolVar(&o.NoRDMAWrite, "no-write", false, "emulate a device without RDMA write")
+	flags.BoolVar(&o.NoRDMARead, "no-read", false, "emulate a device without RDMA read or write")
+	flags.BoolVar(&o.WidensRights, "widen-rights", false, "give every registration every right, as libfabric does up to 2.4")
+	flags.Func("zone", "`number` of the availability zone; other zones cannot be reached", func(s string) error {
+		n, err := strconv.ParseUint(s, 0, 8)
+		o.Zone = uint8(n)
+		return err
+	})
+	flags.Func("registration-cost", "`time` that each registration takes", setDuration(&o.RegistrationCost))
 	flags.Uint64Var(&o.Seed, "seed", 0, "seed of the delays and the reordering")
 	flags.BoolVar(&o.NeedsRxCQData, "rx-cq-data", false, "emulate the older device, which needs FI_RX_CQ_DATA")
 	flags.BoolVar(&o.NoCompletionChannel, "no-channel", false, "emulate a device that has no wait descriptor")
