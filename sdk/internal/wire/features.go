@@ -28,12 +28,19 @@ const (
 	Reports
 	// Confirming: the Confirm request, the Verify frame, and the marks of memory that is Shrinkable.
 	Confirming
+	// Serving: the Put, Get, Stored, Got and Refused frames, and memory that is Keyless.
+	Serving
+	// Widening: the Widen frame, and bodies of 64 KiB or more.
+	Widening
 
 	// Supported is all that this release knows.
 	Supported Features = 1<<iota - 1
 )
 
-var featureNames = []string{"pings", "free-announcements", "draining", "fencing", "proofs", "detaching", "reports", "confirming"}
+var featureNames = []string{
+	"pings", "free-announcements", "draining", "fencing", "proofs", "detaching", "reports", "confirming",
+	"serving", "widening",
+}
 
 // Has reports whether f holds all of other.
 func (f Features) Has(other Features) bool { return f&other == other }

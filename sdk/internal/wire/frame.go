@@ -43,6 +43,20 @@ const (
 	Moved
 	// Verify says whether each read must be followed by a Confirm. Word: 1 or 0.
 	Verify
+	// Put has the receiver store bytes in its window. Word: the window. Body: an offset, and the bytes.
+	Put
+	// Get asks for bytes. Word: the window, or with OfMessage the large message. Body: an Extent.
+	Get
+	// Stored answers a run of Puts. Word: the Serial of the first. Body: their count.
+	Stored
+	// Got answers a Get. Word: its Serial. Body: the bytes.
+	Got
+	// Refused answers a Put or a Get that failed. Word: its Serial. Body: a Reply.
+	Refused
+	// Widen says that the sender takes larger packets from now on. Word: their size.
+	Widen
+
+	frameTypes // one past the last
 )
 
 // FrameFlags qualify a frame.
@@ -58,7 +72,17 @@ const (
 	Dropped
 	// Shrinkable marks the Announce of a message in a file: see Attachment.
 	Shrinkable
+	// Keyless marks the Announce of a message that has no grants, and is read by Get frames.
+	Keyless
+	// OfMessage marks a Get from a large message.
+	OfMessage
+
+	// long is the 17th bit of a body's length. It is not among a parsed frame's flags.
+	long FrameFlags = 1 << 7
 )
+
+// MaxBody is the longest body of a frame.
+const MaxBody = 1<<17 - 1
 
 // FrameHeaderSize is the length of a frame with an empty body.
 const FrameHeaderSize = 12
@@ -73,8 +97,13 @@ type Frame struct {
 
 // AppendFrame encodes a frame. Its body must fit in a packet.
 func AppendFrame(b []byte, typ FrameType, flags FrameFlags, word uint64, body []byte) []byte {
-	b = le.AppendUint32(b, uint32(typ)|uint32(flags)<<8|uint32(len(body))<<16)
-	return append(le.AppendUint64(b, word), body...)
+	return append(AppendFrameHeader(b, typ, flags, word, len(body)), body...)
+}
+
+// AppendFrameHeader encodes all of a frame but its body, of size bytes.
+func AppendFrameHeader(b []byte, typ FrameType, flags FrameFlags, word uint64, size int) []byte {
+	b = le.AppendUint32(b, uint32(typ)|uint32(flags|FrameFlags(size>>16)*long)<<8|uint32(size)<<16)
+	return le.AppendUint64(b, word)
 }
 
 var errShortFrame = errors.New("a frame is cut short")
@@ -85,12 +114,12 @@ func (f *Frame) Parse(b []byte) (rest []byte, err error) {
 	if len(b) < FrameHeaderSize {
 		return nil, errShortFrame
 	}
-	end := FrameHeaderSize + int(le.Uint16(b[2:]))
+	end := FrameHeaderSize + int(le.Uint16(b[2:])) + int(FrameFlags(b[1])/long)<<16
 	if end > len(b) {
 		return nil, errShortFrame
 	}
-	f.Type, f.Flags, f.Word, f.Body = FrameType(b[0]), FrameFlags(b[1]), le.Uint64(b[4:]), b[FrameHeaderSize:end]
-	if f.Type < Message || f.Type > Verify {
+	f.Type, f.Flags, f.Word, f.Body = FrameType(b[0]), FrameFlags(b[1])&^long, le.Uint64(b[4:]), b[FrameHeaderSize:end]
+	if f.Type < Message || f.Type >= frameTypes {
 		return nil, fmt.Errorf("unknown frame type %d", f.Type)
 	}
 	return b[end:], nil
@@ -107,10 +136,10 @@ func ParseMask(body []byte) (uint64, error) {
 	return le.Uint64(body), nil
 }
 
-// AppendCount encodes the body of Detach and Moved.
+// AppendCount encodes the body of Detach, Moved and Stored.
 func AppendCount(b []byte, count uint64) []byte { return le.AppendUint64(b, count) }
 
-// ParseCount decodes the body of Detach and Moved.
+// ParseCount decodes the body of Detach, Moved and Stored.
 func ParseCount(body []byte) (uint64, error) { return ParseMask(body) }
 
 // Grant opens memory to RMA over one link.
@@ -121,7 +150,7 @@ type Grant struct {
 
 const grantSize = 16
 
-// MaxControlBody is the longest body of any frame but Message.
+// MaxControlBody is the longest body of any frame but Message, Put and Got.
 const MaxControlBody = 32 + MaxLinks*grantSize
 
 func appendGrants(b []byte, grants []Grant) []byte {

@@ -46,10 +46,34 @@ func FuzzFrameBody(f *testing.F) {
 	})
 }
 
+func FuzzServed(f *testing.F) {
+	for _, frame := range sampleFrames() {
+		if frame.Type == Put || frame.Type == Get {
+			f.Add(frame.Body, uint32(1<<20))
+		}
+	}
+	f.Add(AppendGet(nil, Extent{1<<63 - 1, 2}), uint32(8))
+	f.Fuzz(func(t *testing.T, body []byte, length uint32) {
+		check := func(e Extent) {
+			require.GreaterOrEqual(t, e.Offset, int64(0))
+			require.Positive(t, e.Len)
+			require.Equal(t, uint64(e.Offset)+uint64(e.Len) <= uint64(length), e.Within(int64(length)))
+		}
+		if e, payload, err := ParsePut(body); err == nil {
+			check(e)
+			require.Len(t, payload, e.Len)
+		}
+		if e, err := ParseGet(body); err == nil {
+			check(e)
+			require.LessOrEqual(t, e.Len, MaxBody)
+		}
+	})
+}
+
 func FuzzAttachment(f *testing.F) {
 	f.Add(^uint64(0))
 	f.Fuzz(func(t *testing.T, word uint64) {
-		const unused = 3 << 54
+		const unused = 1 << 55
 		a := ParseAttachment(word)
 		require.GreaterOrEqual(t, a.Length, int64(0))
 		require.Equal(t, word&^unused, a.Word())

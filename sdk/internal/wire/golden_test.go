@@ -159,6 +159,15 @@ func sampleFrames() []namedFrame {
 		{"ask confirm", ask(Confirm, uint64(Closing), id, 1)},
 		{"announce in file", Frame{Announce, Shrinkable, tag, (&Announcement{ID: id, Size: 1 << 33}).Append(nil)}},
 		{"answer attach file", answer(Reply{Value: Attachment{Length: 8, Shrinkable: true}.Word()})},
+		{"put", Frame{Put, 0, 9, append(AppendPut(nil, 1<<33), "hello"...)}},
+		{"get", Frame{Get, 0, 9, AppendGet(nil, Extent{1 << 33, 5})}},
+		{"get of message", Frame{Get, OfMessage, id, AppendGet(nil, Extent{4096, MaxBody})}},
+		{"stored", Frame{Stored, 0, 1 << 40, AppendCount(nil, 64)}},
+		{"got", Frame{Got, 0, 1 << 40, []byte("hello")}},
+		{"refused", Frame{Refused, 0, 1 << 40, (&Reply{Status: Failed, Text: "it has shrunk"}).Append(nil)}},
+		{"announce keyless", Frame{Announce, Keyless, tag, (&Announcement{ID: id, Size: 1 << 33}).Append(nil)}},
+		{"answer keyless", answer(Reply{Value: Attachment{Length: 8, Keyless: true}.Word()})},
+		{"widen", Frame{Widen, 0, 1 << 17, nil}},
 	}
 }
 
@@ -174,7 +183,16 @@ func (f *Frame) recode() ([]byte, error) {
 	case Want, Unwant, Spent:
 		mask, err := ParseMask(f.Body)
 		return AppendMask(nil, mask), err
-	case Detach, Moved:
+	case Put:
+		e, payload, err := ParsePut(f.Body)
+		return append(AppendPut(nil, e.Offset), payload...), err
+	case Get:
+		e, err := ParseGet(f.Body)
+		return AppendGet(nil, e), err
+	case Refused:
+		r, err := ParseRefusal(f.Body)
+		return r.Append(nil), err
+	case Detach, Moved, Stored:
 		count, err := ParseCount(f.Body)
 		return AppendCount(nil, count), err
 	case Access:
@@ -210,5 +228,18 @@ func TestFramesKeepTheirEncoding(t *testing.T) {
 	for typ := range 256 {
 		_, err := new(Frame).Parse(AppendFrame(nil, FrameType(typ), 0, 0, nil))
 		assert.Equal(t, covered[FrameType(typ)], err == nil, "type %d has a sample if it parses", typ)
+	}
+}
+
+func TestALongBodyKeepsItsEncoding(t *testing.T) {
+	for size, want := range map[int]string{1<<16 - 1: "0102ffff", 1 << 16: "01820000", MaxBody: "0182ffff"} {
+		encoded := AppendFrame(nil, Message, Passed, 7, make([]byte, size))
+		assert.Equal(t, want, fmt.Sprintf("%x", encoded[:4]))
+		var f Frame
+		rest, err := f.Parse(encoded)
+		require.NoError(t, err)
+		assert.Equal(t, []int{0, size, int(Passed)}, []int{len(rest), len(f.Body), int(f.Flags)})
+		_, err = f.Parse(encoded[:len(encoded)-1])
+		assert.Error(t, err)
 	}
 }

@@ -19,6 +19,8 @@ const (
 	// MinPacket and MaxPacket bound the packet size that a node may offer.
 	MinPacket = 1 << 10
 	MaxPacket = 16 << 10
+	// MaxWidePacket bounds the size that a Widen frame may offer.
+	MaxWidePacket = 1 << 20
 	// MaxEager is the largest message that may travel in packets.
 	MaxEager = 64 << 10
 	// MaxMessage is the largest message that may be announced.

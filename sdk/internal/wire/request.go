@@ -155,6 +155,8 @@ type Attachment struct {
 	Persistent bool
 	// Shrinkable means a file that may be truncated, so that each transfer must be confirmed.
 	Shrinkable bool
+	// Keyless means that the window has no grants, and is reached only by Put and Get frames.
+	Keyless bool
 	// Skew is the window's address modulo 8, which decides where words start.
 	Skew uint8
 	// Atomics is the index of the link that runs atomics, or one of the
@@ -180,6 +182,9 @@ func (a Attachment) Word() uint64 {
 	if a.Shrinkable {
 		word |= 1 << 53
 	}
+	if a.Keyless {
+		word |= 1 << 54
+	}
 	return word
 }
 
@@ -190,6 +195,7 @@ func ParseAttachment(word uint64) Attachment {
 		Writable:   word>>48&1 != 0,
 		Persistent: word>>49&1 != 0,
 		Shrinkable: word>>53&1 != 0,
+		Keyless:    word>>54&1 != 0,
 		Skew:       uint8(word >> 50 & 7),
 		Atomics:    uint8(word >> 56),
 	}
