@@ -1,7 +1,10 @@
 package config
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 )
@@ -38,9 +41,29 @@ func parseTOML(text []byte) (*value, error) {
 	}
 	if syntax, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok {
 		// The highlight is a slice of text, so what it lacks in capacity is its offset.
-		return nil, &fault{offset: cap(text) - cap(syntax.Highlight), reason: "not valid TOML: " + syntax.Message}
+		offset, reason := cap(text)-cap(syntax.Highlight), syntax.Message
+		if word := bareValueAt(text, offset); word != "" {
+			reason = fmt.Sprintf("text needs quotes; write %q", word)
+		}
+		return nil, &fault{offset: offset, reason: "not valid TOML: " + reason}
 	}
 	return root, parser.Error()
+}
+
+// bareValueAt returns the unquoted word at offset, if it stands where a value should.
+// The parser guesses such a word's type from its first letter, and would say of tcp that it expected true.
+func bareValueAt(text []byte, offset int) string {
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.:-"
+	if offset < 0 || offset >= len(text) || strings.IndexByte(letters, text[offset]) < 0 {
+		return ""
+	}
+	before, after := bytes.TrimRight(text[:offset], letters), bytes.TrimLeft(text[offset:], letters)
+	word := text[len(before) : len(text)-len(after)]
+	before = bytes.TrimRight(before, " \t\n")
+	if len(word) > maxNameLength || len(before) == 0 || strings.IndexByte("=[,", before[len(before)-1]) < 0 {
+		return ""
+	}
+	return string(word)
 }
 
 // descend follows a node's dotted key from t. It returns an entry for the last part, and the table that it belongs in.
