@@ -57,7 +57,7 @@ func (e *etcd) watch() func() string {
 func TestAMemberIsSeenFromJoinToLeave(t *testing.T) {
 	e, ctx := newEtcd(t), bounded(t)
 	a, b := newMember(t, "a"), newMember(t, "ab")
-	e.join(b, cluster.WithTTL(patience))
+	e.join(b, nil, cluster.WithTTL(patience))
 	_, err := cluster.New(e.client, prefix+"2").Join(ctx, newMember(t, "elsewhere"))
 	require.NoError(t, err)
 	next := e.watch()

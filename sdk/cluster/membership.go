@@ -16,7 +16,7 @@ import (
 // retryGap is the pause before etcd is asked again.
 const retryGap = 250 * time.Millisecond
 
-// JoinOption changes how [Cluster.Join] publishes a member.
+// JoinOption changes how [Cluster.Join] publishes a member. A nil one does nothing.
 type JoinOption func(*joinOptions)
 
 type joinOptions struct{ ttl time.Duration }
@@ -52,7 +52,9 @@ func (c *Cluster) Join(ctx context.Context, member Member, options ...JoinOption
 	maps.Copy(m.member.Tokens, member.Tokens)
 	m.ttl = 10 * time.Second
 	for _, apply := range options {
-		apply(&m.joinOptions)
+		if apply != nil {
+			apply(&m.joinOptions)
+		}
 	}
 	if m.ttl < time.Second {
 		return nil, fmt.Errorf("cluster: %w: a TTL of %v; the least is 1s", sdk.ErrInvalid, m.ttl)

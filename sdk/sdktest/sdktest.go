@@ -23,7 +23,7 @@ import (
 // patience outlasts the pauses of a busy build machine.
 const patience = 30 * time.Second
 
-// Option changes how [Node] and [Pair] open their nodes.
+// Option changes how [Node] and [Pair] open their nodes. A nil one does nothing.
 type Option func(*settings)
 
 type settings struct {
@@ -64,7 +64,9 @@ func Node(t testing.TB, options ...Option) *sdk.Node {
 	t.Helper()
 	var s settings
 	for _, apply := range options {
-		apply(&s)
+		if apply != nil {
+			apply(&s)
+		}
 	}
 	cfg := s.config
 	if cfg.Bind == "" && len(cfg.Interfaces) == 0 && slices.Contains(cfg.WithDefaults().Providers, config.TCP) {

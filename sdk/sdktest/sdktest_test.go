@@ -81,6 +81,13 @@ func TestNodesStayOnLoopbackWhateverTheEnvironmentSays(t *testing.T) {
 	}
 }
 
+func TestANilOptionDoesNothing(t *testing.T) {
+	needLibfabric(t)
+	node := sdktest.Node(t, nil, sdktest.WithOptions(nil))
+	peer, _ := sdktest.Connect(t, node, node, nil)
+	assert.Equal(t, config.TCP, peer.Provider())
+}
+
 func TestLeaksFailTheTest(t *testing.T) {
 	in := runInner(t, func(in testing.TB) {
 		a, b := sdktest.Pair(in)
