@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -13,7 +14,7 @@ import (
 
 // golden is an entry that a node once wrote. Clusters mix releases, so it must
 // never be changed to make a test pass.
-func golden(t *testing.T) string {
+func golden(t testing.TB) string {
 	text, err := os.ReadFile("testdata/format-1.json")
 	require.NoError(t, err)
 	return strings.TrimSpace(string(text))
@@ -42,4 +43,21 @@ func TestOtherEntriesAreRefused(t *testing.T) {
 		_, err := decode("a", []byte(value))
 		assert.ErrorIs(t, err, ErrFormat, value)
 	}
+}
+
+func FuzzEntry(f *testing.F) {
+	f.Add([]byte(golden(f)))
+	f.Fuzz(func(t *testing.T, value []byte) {
+		m, err := decode("a", value)
+		if err != nil {
+			require.ErrorIs(t, err, ErrFormat)
+			return
+		}
+		written, err := encode(m)
+		require.NoError(t, err)
+		again, err := decode("a", []byte(written))
+		require.NoError(t, err)
+		require.Equal(t, m.Address, again.Address)
+		require.True(t, maps.Equal(m.Tokens, again.Tokens))
+	})
 }

@@ -61,9 +61,14 @@ func (h hello) send(ctx context.Context, peer *sdk.Peer) error {
 
 func receiveHello(ctx context.Context, peer *sdk.Peer) (hello, error) {
 	b, err := contents(peer.Recv(ctx, tagHello, make([]byte, 256)))
-	switch {
-	case err != nil:
+	if err != nil {
 		return hello{}, err
+	}
+	return parseHello(b)
+}
+
+func parseHello(b []byte) (hello, error) {
+	switch {
 	case len(b) < helloSize || string(b[:4]) != magic:
 		return hello{}, violation("its first message is not a greeting")
 	case b[4] > version || b[5] < version:

@@ -79,6 +79,16 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+func FuzzHello(f *testing.F) {
+	f.Add([]byte(magic + "\x01\x01\xff\xff\xff\xff\xff\xff\xff\xff"))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if h, err := parseHello(b); err == nil {
+			require.LessOrEqual(t, uint(h.maxBody), uint(bodyLimit))
+			require.LessOrEqual(t, uint(h.window), uint(handlersLimit))
+		}
+	})
+}
+
 func TestGreetingsSettleTheVersion(t *testing.T) {
 	log := new(logBook)
 	server, client := pair(t, Methods{}, log.option())

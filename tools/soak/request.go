@@ -75,6 +75,9 @@ func parseRequest(b []byte, n noise) (request, error) {
 	}
 	word := func(i int) uint32 { return binary.LittleEndian.Uint32(b[1+4*i:]) }
 	r := request{verb(b[0]), word(0), word(1), excerpt{word(2), word(3)}, excerpt{word(4), word(5)}}
+	if !n.has(r.Payload) || !n.has(r.Other) {
+		return r, fmt.Errorf("wrong byte: the request %+v names noise that there is not", r)
+	}
 	return r, compare("message", b[requestSize:], n.at(r.Payload))
 }
 
@@ -91,6 +94,8 @@ func newNoise(seed uint64) noise {
 	_, _ = rand.NewChaCha8(key).Read(n) // documented never to fail
 	return n
 }
+
+func (n noise) has(e excerpt) bool { return uint64(e.Start)+uint64(e.Len) <= uint64(len(n)) }
 
 func (n noise) at(e excerpt) []byte { return n[e.Start:][:e.Len] }
 

@@ -68,10 +68,14 @@ func (c *Census) Take(waits []FD) (sockets []Socket, err error) {
 	return sockets, confineOtherEnds(signals)
 }
 
-// membersOf reads lines such as "tfd: 8 events: 19 data: 5 pos:0 ino:23d42 sdev:9".
-// Any descriptor but an epoll set has none.
-func membersOf(set FD) (members []member, err error) {
+// membersOf lists an epoll set. Any other descriptor has no members.
+func membersOf(set FD) ([]member, error) {
 	info, err := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(int(set)))
+	return parseMembers(info), err
+}
+
+// parseMembers reads lines such as "tfd: 8 events: 19 data: 5 pos:0 ino:23d42 sdev:9".
+func parseMembers(info []byte) (members []member) {
 	for line := range bytes.Lines(info) {
 		rest, isMember := bytes.CutPrefix(line, []byte("tfd:"))
 		if !isMember {
@@ -85,7 +89,7 @@ func membersOf(set FD) (members []member, err error) {
 			members = append(members, member{FD(fd), inode})
 		}
 	}
-	return members, err
+	return members
 }
 
 // confineOtherEnds is for the socket pairs with which libfabric wakes itself. Only

@@ -29,6 +29,9 @@ func SocketAt(fd FD) Socket {
 }
 
 func parseSockaddr(name []byte) netip.AddrPort {
+	if len(name) < unix.SizeofSockaddrInet4 {
+		return netip.AddrPort{}
+	}
 	switch family := binary.NativeEndian.Uint16(name); {
 	case family == unix.AF_INET && len(name) == unix.SizeofSockaddrInet4:
 		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(name[4:])), binary.BigEndian.Uint16(name[2:]))

@@ -80,6 +80,9 @@ func freePort() (string, error) {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
 }
 
+// A run too short to time prints inf or nan, which must not pass for figures.
+const leastFigure, greatestFigure = 1e-9, 1e15
+
 // parsePerftest reads the last line of ucx_perftest's CSV. Its latencies are one
 // way, and its message rate counts both halves of a round trip, as Weft's does.
 func parsePerftest(out string, plan trial.Plan) (trial.Result, error) {
@@ -89,7 +92,7 @@ func parsePerftest(out string, plan trial.Plan) (trial.Result, error) {
 	if header >= 0 {
 		names := strings.Split(lines[header], ",")
 		for i, text := range strings.Split(lines[len(lines)-1], ",") {
-			if value, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil && i < len(names) {
+			if value, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil && i < len(names) && value >= leastFigure && value <= greatestFigure {
 				figures[names[i]] = value
 			}
 		}
