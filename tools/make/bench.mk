@@ -1,6 +1,6 @@
 # The comparison with C, UCX, net.TCPConn and gRPC. docs/performance.md describes it.
 
-# Narrow a run with, for example: make bench ONLY='latency tcp 2.6' BENCHFLAGS='--rounds 5'
+# Narrow a run with, for example: make bench ONLY='headline tcp 2.6' BENCHFLAGS='--rounds 15'
 ONLY ?=
 BENCHFLAGS ?=
 

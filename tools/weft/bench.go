@@ -76,6 +76,7 @@ type benchKind struct {
 var benchKinds = []benchKind{
 	{trial.Write, "RMA writes through a queue", benchTransferFlags},
 	{trial.Read, "RMA reads through a queue", benchTransferFlags},
+	{trial.FetchAdd, "Atomic fetch-and-add on one word", func(*pflag.FlagSet, *trial.Plan) {}},
 	{trial.PingPong, "One-way latency of blocking Send and Recv", func(flags *pflag.FlagSet, plan *trial.Plan) {
 		flags.DurationVar(&plan.Pause, "pause", 0, "idle for `DURATION` before each round trip, to time the first message after it")
 		flags.IntVar(&plan.Posted, "posted", 0, "keep `N` receives waiting on other tags, on each side")
@@ -98,6 +99,8 @@ func benchDepthFlag(flags *pflag.FlagSet, plan *trial.Plan) {
 func benchTransferFlags(flags *pflag.FlagSet, plan *trial.Plan) {
 	benchDepthFlag(flags, plan)
 	flags.BoolVar(&plan.CRC, "crc", false, "compute each transfer's CRC-32C")
+	flags.BoolVar(&plan.OnePlace, "one-place", false, "use one buffer on each side for all transfers, as ucx_perftest does")
+	flags.Var((*trial.Bytes)(&plan.Page), "page", "make each transfer a scattered list of pages of this size")
 }
 
 func (k benchKind) command(f *benchFlags) *cobra.Command {

@@ -21,7 +21,8 @@ struct bench {
 	size_t next_receive; /* the slot of in that the next message lands in */
 };
 
-void ring_open(struct ring *ring, struct link *link, size_t size, size_t depth);
+/* With one_place, all the slots are the same memory. */
+void ring_open(struct ring *ring, struct link *link, size_t size, size_t depth, bool one_place);
 
 static inline uint8_t *ring_slot(const struct ring *ring, size_t slot) { return ring->region.bytes + slot * ring->stride; }
 static inline size_t ring_after(const struct ring *ring, size_t slot) { return slot + 1 == ring->depth ? 0 : slot + 1; }

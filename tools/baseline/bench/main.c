@@ -14,13 +14,13 @@ static void open_rings(struct bench *b)
 	const struct options *o = &b->options;
 	struct link *link = &b->pair.link;
 	bool sends = b->pair.initiator != (o->work == WORK_READ);
-	ring_open(sends ? &b->out : &b->in, link, o->size, o->depth);
+	ring_open(sends ? &b->out : &b->in, link, o->size, o->depth, o->one_place);
 	b->pair.own->remote = (sends ? &b->out : &b->in)->region.remote;
 	/* The way back carries replies or acknowledgements, and in RMA nothing. */
 	if (o->work == WORK_PINGPONG)
-		ring_open(sends ? &b->in : &b->out, link, o->size, 1);
+		ring_open(sends ? &b->in : &b->out, link, o->size, 1, false);
 	if (o->work == WORK_RATE)
-		ring_open(sends ? &b->in : &b->out, link, sizeof(uint64_t), MAX_ACKS_IN_FLIGHT);
+		ring_open(sends ? &b->in : &b->out, link, sizeof(uint64_t), MAX_ACKS_IN_FLIGHT, false);
 	if (o->work == WORK_PINGPONG || o->work == WORK_RATE)
 		post_receives(b);
 }
@@ -42,7 +42,7 @@ static void run(struct bench *b, double seconds)
 	pair_meet(pair);
 
 	ring_verify(&b->in);
-	if (b->options.work != WORK_READ)
+	if (b->options.work != WORK_READ && !b->options.one_place)
 		expect("the count of operations", pair->own->operations, pair->other->operations);
 }
 

@@ -13,6 +13,7 @@ static const char usage[] =
 	"  --endpoint msg|rdm   default msg on tcp; shm has only rdm\n"
 	"  --size BYTES         8 or more; default 1048576 for write and read, otherwise 64\n"
 	"  --depth N            operations in flight, up to 256; the default follows the size\n"
+	"  --one-place          every read or write uses one buffer on each side\n"
 	"  --seconds S          length of the timed run; default 2\n"
 	"  --json               print one JSON object\n"
 	"WEFT_LIBFABRIC names the library to load.\n";
@@ -52,7 +53,8 @@ struct options parse_options(int argc, char **argv)
 		{ "provider", required_argument, NULL, 'p' }, { "endpoint", required_argument, NULL, 'e' },
 		{ "size", required_argument, NULL, 's' },     { "depth", required_argument, NULL, 'd' },
 		{ "seconds", required_argument, NULL, 't' },  { "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },           { 0 },
+		{ "one-place", no_argument, NULL, 'o' },      { "help", no_argument, NULL, 'h' },
+		{ 0 },
 	};
 	struct options o = { .provider = "tcp", .seconds = 2 };
 	for (int flag; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {
@@ -62,6 +64,7 @@ struct options parse_options(int argc, char **argv)
 		case 's': o.size = parse_number("--size", optarg, 8, 1 << 30); break;
 		case 'd': o.depth = parse_number("--depth", optarg, 1, MAX_DEPTH); break;
 		case 't': o.seconds = parse_seconds(optarg); break;
+		case 'o': o.one_place = true; break;
 		case 'j': o.json = true; break;
 		case 'h': fputs(usage, stdout); exit(0);
 		default: fputs(usage, stderr); exit(EXIT_USAGE);
@@ -85,6 +88,8 @@ struct options parse_options(int argc, char **argv)
 		o.depth = default_depth(&o);
 	if (o.work == WORK_PINGPONG && o.depth != 1)
 		quit(EXIT_USAGE, "pingpong has one message in flight; leave --depth out");
+	if (o.one_place && o.work != WORK_WRITE && o.work != WORK_READ)
+		quit(EXIT_USAGE, "--one-place is for write and read");
 	if (o.size * o.depth > max_buffer)
 		quit(EXIT_USAGE, "--size times --depth is over 4 GiB; lower one of them");
 	return o;

@@ -13,7 +13,7 @@ struct options {
 	const char *work_name, *provider, *endpoint;
 	size_t size, depth;
 	double seconds;
-	bool json;
+	bool one_place, json;
 };
 
 /* Returns checked options with their defaults filled in, or exits. */

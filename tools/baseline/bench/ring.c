@@ -4,10 +4,11 @@
 
 enum { CACHE_LINE = 64, STAMP = sizeof(uint64_t) };
 
-void ring_open(struct ring *ring, struct link *link, size_t size, size_t depth)
+void ring_open(struct ring *ring, struct link *link, size_t size, size_t depth, bool one_place)
 {
-	*ring = (struct ring){ .size = size, .stride = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE, .depth = depth };
-	ring->region = region_open(link, ring->stride * depth);
+	size_t padded = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+	*ring = (struct ring){ .size = size, .stride = one_place ? 0 : padded, .depth = depth };
+	ring->region = region_open(link, one_place ? padded : padded * depth);
 	/* Slots differ only in their stamps, because a message may land in any of them. */
 	for (size_t slot = 0; slot < depth; slot++) {
 		pattern_fill(ring_slot(ring, slot), size, 0);

@@ -6,6 +6,7 @@ static uint64_t initiate(struct bench *b, bool writing)
 	struct link *link = &b->pair.link;
 	struct ring *ring = writing ? &b->out : &b->in;
 	struct remote remote = b->pair.other->remote;
+	bool stamped = !b->options.one_place; /* a buffer that is always in flight cannot be changed */
 	uint64_t began[MAX_DEPTH], posted = 0, completed = 0;
 
 	for (size_t slot = 0; completed < posted || !b->meter.expired; slot = ring_after(ring, slot)) {
@@ -13,14 +14,15 @@ static uint64_t initiate(struct bench *b, bool writing)
 			link_await(link, &ring->ops[slot]);
 			if (began[slot])
 				meter_record(&b->meter, began[slot]);
-			if (!writing)
+			if (!writing && stamped)
 				expect("the stamp of a read", *ring_stamp(ring, slot), slot);
 			completed++;
 		}
 		if (b->meter.expired && posted >= ring->depth)
 			continue;
 		/* A read that moved nothing would leave a stamp that no slot has. */
-		*ring_stamp(ring, slot) = writing ? posted : UINT64_MAX;
+		if (stamped)
+			*ring_stamp(ring, slot) = writing ? posted : UINT64_MAX;
 		began[slot] = meter_begin(&b->meter);
 		region_transfer(link, &ring->ops[slot], writing, &ring->region, remote, slot * ring->stride, ring->size);
 		posted++;
@@ -46,5 +48,5 @@ uint64_t run_rma(struct bench *b)
 	uint64_t operations = b->pair.initiator ? initiate(b, writing) : 0;
 	/* The target does all its work here, by polling. */
 	pair_meet(&b->pair);
-	return !b->pair.initiator && writing ? count_writes(&b->in) : operations;
+	return !b->pair.initiator && writing && !b->options.one_place ? count_writes(&b->in) : operations;
 }

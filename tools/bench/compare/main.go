@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -23,6 +24,7 @@ type options struct {
 	rounds    int
 	out       string
 	list      bool
+	extend    bool
 }
 
 func main() {
@@ -43,7 +45,7 @@ func newCommand() *cobra.Command {
 		Long: `Run the rows of the comparison that match every WORD, or all of them. A WORD is a
 regular expression for one whole part of a row's name; --list prints the names.
 A missed target is reported. Only a failed run or check makes the exit status 1.`,
-		Example:       "  bench latency tcp 2.6\n  bench bulk 'write|read' 1MiB\n  bench target",
+		Example:       "  bench headline 2.6\n  bench latency tcp 2.6\n  bench bulk 'write|read' 1MiB\n  bench target",
 		Args:          cobra.ArbitraryArgs,
 		RunE:          o.run,
 		SilenceErrors: true,
@@ -56,10 +58,11 @@ A missed target is reported. Only a failed run or check makes the exit status 1.
 	flags.StringVar(&o.baseline, "baseline", "bin/weft-baseline", "the C program's `FILE`")
 	flags.StringVar(&o.ucx, "ucx", "ucx_perftest", "ucx_perftest's `FILE`")
 	flags.StringArrayVar(&o.libraries, "library", []string{os.Getenv("WEFT_LIBFABRIC")}, "a libfabric `FILE` to run on; may be repeated")
-	flags.IntVar(&o.rounds, "rounds", 3, "run every case `N` times, in turn")
-	flags.Float64Var(&o.seconds, "seconds", 0.15, "time each run for `S` seconds")
+	flags.IntVar(&o.rounds, "rounds", 7, "run every case `N` times, in turn")
+	flags.Float64Var(&o.seconds, "seconds", 0.08, "time each run for `S` seconds")
 	flags.StringVar(&o.out, "out", "out", "write the tables, the JSON and the plot into `FOLDER`")
 	flags.BoolVar(&o.list, "list", false, "print the names of the rows, and run none")
+	flags.BoolVar(&o.extend, "extend", false, "add these rounds to those in the JSON that the last such run wrote")
 	cmd.AddCommand(newContendCommand(), newServeCommand())
 	return cmd
 }
@@ -87,22 +90,49 @@ func (o *options) run(cmd *cobra.Command, words []string) error {
 		return err
 	}
 
-	r := &report{Machine: describeMachine(ctx), Releases: releases, Rounds: o.rounds, Seconds: o.seconds}
-	if err := r.measure(ctx, schedule(rows), o.runCase, cmd.ErrOrStderr()); err != nil {
-		return err
-	}
-	r.judge(rows)
-	tables := r.markdown()
-	fmt.Fprint(cmd.OutOrStdout(), tables)
-
 	// A run of a few rows must not replace the figures of a whole one.
 	stem := filepath.Join(o.out, "bench")
 	if len(words) > 0 {
 		stem += "-partial"
 	}
+	r := &report{Machine: describeMachine(ctx), Releases: releases, Seconds: o.seconds}
+	if o.extend {
+		if err := r.load(stem + ".json"); err != nil {
+			return err
+		}
+	}
+	if err := r.measure(ctx, schedule(rows), o.rounds, o.runCase, cmd.ErrOrStderr()); err != nil {
+		return err
+	}
+	if o.extend {
+		rows = allRows(releases)
+	}
+	r.judge(rows)
+	tables := r.markdown()
+	fmt.Fprint(cmd.OutOrStdout(), tables)
 	written, err := save(r, tables, stem)
 	fmt.Fprintln(cmd.ErrOrStderr(), "wrote", strings.Join(written, ", "))
 	return errors.Join(err, r.failures())
+}
+
+// load takes over the cases of an earlier report, if there is one.
+func (r *report) load(name string) error {
+	data, err := os.ReadFile(name)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	var earlier report
+	if err == nil {
+		err = json.Unmarshal(data, &earlier)
+	}
+	if err == nil && (earlier.Seconds != r.Seconds || !slices.Equal(earlier.Releases, r.Releases)) {
+		err = fmt.Errorf("its runs were of %v s, on libfabric %v; give the same, or leave --extend out", earlier.Seconds, earlier.Releases)
+	}
+	if err != nil {
+		return fmt.Errorf("extend %s: %w", name, err)
+	}
+	r.Cases = slices.DeleteFunc(earlier.Cases, func(s *series) bool { return s.Failure == "" && len(s.Entries) == 0 })
+	return nil
 }
 
 func save(r *report, tables, stem string) (written []string, err error) {

@@ -32,16 +32,21 @@ func TestEveryContenderRunsForReal(t *testing.T) {
 	var found struct {
 		Cases []struct {
 			Contender contender
-			Runs      []struct{ Size, Operations int }
+			Tunings   []struct {
+				Runs []struct{ Size, Operations int }
+			}
 		}
 	}
 	require.NoError(t, json.Unmarshal(data, &found))
 	var ran []contender
 	for _, c := range found.Cases {
 		ran = append(ran, c.Contender)
-		require.Len(t, c.Runs, 1)
-		assert.Equal(t, 4*kib, c.Runs[0].Size)
-		assert.Positive(t, c.Runs[0].Operations)
+		require.NotEmpty(t, c.Tunings)
+		for _, each := range c.Tunings {
+			require.Len(t, each.Runs, 1)
+			assert.Equal(t, 4*kib, each.Runs[0].Size)
+			assert.Positive(t, each.Runs[0].Operations)
+		}
 	}
 	assert.ElementsMatch(t, []contender{weft, plainC, ucx, tcpConn, buffered, gRPC}, ran)
 	assert.FileExists(t, filepath.Join(out, "bench-partial.md"))

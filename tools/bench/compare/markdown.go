@@ -17,7 +17,7 @@ func (r *report) markdown() string {
 	m := r.Machine
 	fmt.Fprintf(&out, "Measured on %s: %s; load average %s at the start. Go %s, UCX %s, gRPC %s.\n",
 		m.Date, m.hardware(), m.Load, m.Go, m.UCX, m.GRPC)
-	fmt.Fprintf(&out, "Each figure is the median of %d interleaved runs of %v s, with the least and the greatest in brackets.\n", r.Rounds, r.Seconds)
+	fmt.Fprintf(&out, "Each figure is the best of %s interleaved runs of %v s, with the median and the worst in brackets.\n", r.rounds(), r.Seconds)
 	for _, s := range sweeps {
 		for _, on := range media {
 			r.sweepTable(&out, s, on)
@@ -53,7 +53,10 @@ func (r *report) sweepTable(out *strings.Builder, s sweep, on medium) {
 }
 
 func (s setup) label() string {
-	return strings.TrimSpace(s.Contender.title() + " " + string(s.Release))
+	if s.Release == "" {
+		return s.Contender.title()
+	}
+	return s.Contender.title() + " on libfabric " + string(s.Release)
 }
 
 func (s *series) cell(m metric) string {
@@ -63,7 +66,7 @@ func (s *series) cell(m metric) string {
 	case s.Failure != "":
 		return string(failed)
 	}
-	return spreadOf(s.values(m)).text("")
+	return s.spread(m).text()
 }
 
 func (r *report) targetTable(out *strings.Builder) {
@@ -92,18 +95,18 @@ func (j judgement) cell() string {
 	if j.Verdict == failed {
 		return "**failed**"
 	}
-	text := map[verdict]string{met: "met: ", missed: "**missed**: "}[j.Verdict] + j.Figure.text(j.target.suffix())
-	if j.target.relation != alone {
-		text += fmt.Sprintf("; %s and %s %s", digits(j.Subject), digits(j.Reference), j.Unit)
+	text := map[verdict]string{met: "met: ", missed: "**missed**: "}[j.Verdict]
+	if j.target.relation == alone {
+		return text + j.Subject.text() + j.target.suffix()
 	}
-	return text
+	return fmt.Sprintf("%s%s%s; %s against %s %s", text, digits(j.Figure), j.target.suffix(), j.Subject.text(), j.Reference.text(), j.Unit)
 }
 
-func (s spread) text(suffix string) string {
-	if s.Min == s.Max {
-		return digits(s.Median) + suffix
+func (s spread) text() string {
+	if s.Best == s.Worst {
+		return digits(s.Best)
 	}
-	return fmt.Sprintf("%s%s (%s–%s)", digits(s.Median), suffix, digits(s.Min), digits(s.Max))
+	return fmt.Sprintf("%s (%s, %s)", digits(s.Best), digits(s.Median), digits(s.Worst))
 }
 
 // digits gives three significant digits, at most five decimals, and no exponent.

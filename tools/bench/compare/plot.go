@@ -38,7 +38,7 @@ var looks = map[contender]struct {
 	gRPC:     {color.RGBA{204, 121, 167, 255}, draw.TriangleGlyph{}},
 }
 
-// curve is one contender's medians across the sizes of a sweep, with their spreads.
+// curve is one contender's best figures across the sizes of a sweep, with their spreads.
 type curve struct {
 	plotter.XYs
 	plotter.YErrors
@@ -51,7 +51,7 @@ type key struct {
 	thumbs []plot.Thumbnailer
 }
 
-// plot returns a PNG with a panel for each sweep on each medium, or nil if no
+// plot returns a PNG with a panel for each sweep on each medium, on the last release, or nil if no
 // case has a curve to show. Reads are left to the tables, since they look like writes.
 func (r *report) plot() ([]byte, error) {
 	var keys []key
@@ -92,17 +92,18 @@ func (r *report) plot() ([]byte, error) {
 }
 
 func (r *report) curves(s sweep, on medium) []curve {
-	curves := make([]curve, len(s.entrants(on, 0, r.Releases...)))
+	newest := r.Releases[len(r.Releases)-1]
+	curves := make([]curve, len(s.entrants(on, 0, newest)))
 	for _, size := range s.sizes {
-		for i, c := range s.entrants(on, size, r.Releases...) {
+		for i, c := range s.entrants(on, size, newest) {
 			found := r.find(c)
 			if found == nil || found.Failure != "" {
 				continue
 			}
-			if figure := spreadOf(found.values(s.metric)); figure.Min > 0 {
+			if figure := found.spread(s.metric); min(figure.Best, figure.Worst) > 0 {
 				curves[i].of = c
-				curves[i].XYs = append(curves[i].XYs, plotter.XY{X: float64(size), Y: figure.Median})
-				curves[i].YErrors = append(curves[i].YErrors, struct{ Low, High float64 }{figure.Median - figure.Min, figure.Max - figure.Median})
+				curves[i].XYs = append(curves[i].XYs, plotter.XY{X: float64(size), Y: figure.Best})
+				curves[i].YErrors = append(curves[i].YErrors, struct{ Low, High float64 }{max(figure.Best-figure.Worst, 0), max(figure.Worst-figure.Best, 0)})
 			}
 		}
 	}
@@ -162,9 +163,6 @@ func (r *report) addCurve(p *plot.Plot, c curve) ([]plot.Thumbnailer, error) {
 	if c.of.Contender == weft {
 		line.Width = 2.2
 	}
-	if c.of.Release != "" && c.of.Release != r.Releases[len(r.Releases)-1] {
-		line.Dashes = []vg.Length{4, 3}
-	}
 	marks.Color, marks.Shape, marks.Radius = look.colour, look.mark, 2.8
 	bars.Color, bars.Width, bars.CapWidth = look.colour, 0.6, 4
 	p.Add(bars, line, marks)
@@ -205,8 +203,8 @@ func (r *report) drawLegend(c draw.Canvas, keys []key) {
 	}
 	style.Font, style.Color, style.XAlign = sans(9), color.Gray{90}, text.XCenter
 	c.FillText(style, vg.Point{X: plotWidth / 2, Y: margin}, fmt.Sprintf(
-		"Two processes on %s. Median and range of %d runs. The number after a name is libfabric's release. C, UCX and plain net.TCPConn send each message alone.",
-		r.Machine.hardware(), r.Rounds))
+		"Two processes on %s. The best of %s runs, with a bar to the worst. C, UCX and plain net.TCPConn send each message alone.",
+		r.Machine.hardware(), r.rounds()))
 }
 
 func sans(size vg.Length) font.Font {

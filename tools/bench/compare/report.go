@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weft-fabric/weft/tools/bench/trial"
@@ -15,65 +18,128 @@ import (
 type report struct {
 	Machine  machine     `json:"machine"`
 	Releases []release   `json:"libfabric"`
-	Rounds   int         `json:"rounds"`
 	Seconds  float64     `json:"seconds"`
 	Targets  []judgement `json:"targets"`
 	Cases    []*series   `json:"cases"`
 }
 
-// series is a case's results, one for each round. A case that fails once has no
-// figures: the runs that happened to work would flatter it.
+// heats is the number of rounds in which a case runs with each of its tunings. The fastest goes on alone.
+const heats = 3
+
+// series is a case's results. A case that fails once has no figures: the runs that
+// happened to work would flatter it.
 type series struct {
 	setup
-	Runs    []trial.Result `json:"runs"`
-	Failure string         `json:"failure,omitempty"`
+	// Entries are in order of speed, once they have run.
+	Entries []*entry `json:"tunings"`
+	Failure string   `json:"failure,omitempty"`
+}
+
+// entry is the results of a case with one tuning, one for each round that it took part in.
+type entry struct {
+	Tuning tuning         `json:"tuning"`
+	Runs   []trial.Result `json:"runs"`
 }
 
 // spread sums up the rounds.
 type spread struct {
+	Best   float64 `json:"best"`
 	Median float64 `json:"median"`
-	Min    float64 `json:"min"`
-	Max    float64 `json:"max"`
+	Worst  float64 `json:"worst"`
 }
 
-func spreadOf(values []float64) spread {
-	sorted := slices.Sorted(slices.Values(values))
-	n := len(sorted)
-	return spread{(sorted[(n-1)/2] + sorted[n/2]) / 2, sorted[0], sorted[n-1]}
-}
-
-func (s *series) values(m metric) (values []float64) {
-	for _, run := range s.Runs {
-		values = append(values, m.of(run))
+func (e *entry) spread(m metric) spread {
+	values := make([]float64, len(e.Runs))
+	for i, run := range e.Runs {
+		values[i] = m.of(run)
 	}
-	return values
+	if slices.Sort(values); m.best == highest {
+		slices.Reverse(values)
+	}
+	n := len(values)
+	return spread{values[0], (values[(n-1)/2] + values[n/2]) / 2, values[n-1]}
 }
 
-// measure runs every case once in each round. Every other round goes backwards,
-// so that a machine that drifts favours nobody.
-func (r *report) measure(ctx context.Context, cases []setup, run func(context.Context, setup) (trial.Result, error), progress io.Writer) error {
+// spread is that of the fastest tuning.
+func (s *series) spread(m metric) spread { return s.Entries[0].spread(m) }
+
+// runFunc runs a case once.
+type runFunc func(context.Context, tuned) (trial.Result, error)
+
+// measure runs every case once in each of so many more rounds. Every other round goes
+// backwards, so that a machine that drifts favours nobody.
+func (r *report) measure(ctx context.Context, cases []setup, rounds int, run runFunc, progress io.Writer) error {
+	var order []*series
 	for _, c := range cases {
-		r.Cases = append(r.Cases, &series{setup: c})
+		s := r.find(c)
+		if s == nil {
+			s = &series{setup: c}
+			for _, t := range c.tunings() {
+				s.Entries = append(s.Entries, &entry{Tuning: t})
+			}
+			r.Cases = append(r.Cases, s)
+		}
+		order = append(order, s)
 	}
-	order, began := slices.Clone(r.Cases), time.Now()
-	for round := range r.Rounds {
+	began := time.Now()
+	for round := range rounds {
 		for i, s := range order {
 			if s.Failure != "" {
 				continue
 			}
-			result, err := run(ctx, s.setup)
+			outcome := s.runRound(ctx, run)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			outcome := fmt.Sprintf("%s GB/s, %.0f ops/s, p50 %s µs", digits(result.GBPerS), result.OpsPerS, digits(result.LatencyP50))
-			if s.Runs = append(s.Runs, result); err != nil {
-				s.Runs, s.Failure, outcome = nil, err.Error(), "FAILED: "+err.Error()
-			}
-			fmt.Fprintf(progress, "[%d/%d, %.1f s] %v: %s\n", round*len(order)+i+1, r.Rounds*len(order), time.Since(began).Seconds(), s.setup, outcome)
+			fmt.Fprintf(progress, "[%d/%d, %.1f s] %v: %s\n", round*len(order)+i+1, rounds*len(order), time.Since(began).Seconds(), s.setup, outcome)
 		}
 		slices.Reverse(order)
 	}
 	return nil
+}
+
+// runRound returns a line for the log.
+func (s *series) runRound(ctx context.Context, run runFunc) string {
+	entries := s.Entries
+	if len(entries[0].Runs) >= heats {
+		entries = entries[:1]
+	}
+	var outcomes []string
+	for _, e := range entries {
+		result, err := run(ctx, tuned{s.setup, e.Tuning})
+		if err != nil {
+			s.Entries, s.Failure = nil, err.Error()
+			return "FAILED: " + s.Failure
+		}
+		e.Runs = append(e.Runs, result)
+		outcomes = append(outcomes, strings.TrimSpace(fmt.Sprintf(
+			"%s GB/s, %.0f ops/s, p50 %s µs  %v", digits(result.GBPerS), result.OpsPerS, digits(result.LatencyP50), e.Tuning)))
+	}
+	pace := s.pace()
+	slices.SortStableFunc(s.Entries, func(a, b *entry) int {
+		if pace.best == highest {
+			a, b = b, a
+		}
+		return cmp.Compare(a.spread(pace).Best, b.spread(pace).Best)
+	})
+	return strings.Join(outcomes, "; ")
+}
+
+// rounds says how many runs the figures are the best of.
+func (r *report) rounds() string {
+	counts := []int{}
+	for _, s := range r.Cases {
+		if s.Failure == "" {
+			counts = append(counts, len(s.Entries[0].Runs))
+		}
+	}
+	switch slices.Sort(counts); {
+	case len(counts) == 0:
+		return "no"
+	case counts[0] == counts[len(counts)-1]:
+		return strconv.Itoa(counts[0])
+	}
+	return fmt.Sprintf("%d to %d", counts[0], counts[len(counts)-1])
 }
 
 // find returns nil for a case that was not run.
@@ -109,18 +175,20 @@ type judgement struct {
 	Release release `json:"libfabric"`
 	Limit   string  `json:"limit,omitempty"`
 	Verdict verdict `json:"verdict"`
-	// Figure is what is judged. Subject and Reference are the medians that it compares, in Unit.
-	Figure    spread  `json:"figure"`
-	Subject   float64 `json:"subject"`
-	Reference float64 `json:"reference,omitempty"`
+	// Figure is what is judged: the best of Subject, or that against the best of Reference. Those are in Unit.
+	Figure    float64 `json:"figure"`
+	Subject   spread  `json:"subject"`
+	Reference spread  `json:"reference,omitzero"`
 	Unit      string  `json:"unit,omitempty"`
 
 	target *target
 }
 
+// judge covers the targets among the rows whose cases have all been run.
 func (r *report) judge(rows []row) {
+	r.Targets = nil
 	for _, row := range rows {
-		if row.target != nil {
+		if row.target != nil && !slices.ContainsFunc(row.cases, func(c setup) bool { return r.find(c) == nil }) {
 			r.Targets = append(r.Targets, r.judgeOne(row.target))
 		}
 	}
@@ -134,27 +202,21 @@ func (r *report) judgeOne(t *target) judgement {
 	if slices.ContainsFunc(t.cases(), func(c setup) bool { return r.find(c).Failure != "" }) {
 		return j
 	}
-	figures := r.find(t.subject).values(t.metric)
-	j.Subject = spreadOf(figures).Median
-	if t.relation != alone {
-		references := r.find(t.reference).values(t.metric)
-		j.Reference = spreadOf(references).Median
-		for round, reference := range references {
-			switch {
-			case t.relation == difference:
-				figures[round] -= reference
-			case reference <= 0:
-				return j // There is no ratio.
-			default:
-				figures[round] /= reference
-			}
+	j.Subject = r.find(t.subject).spread(t.metric)
+	if j.Figure = j.Subject.Best; t.relation != alone {
+		switch j.Reference = r.find(t.reference).spread(t.metric); {
+		case t.relation == difference:
+			j.Figure -= j.Reference.Best
+		case j.Reference.Best <= 0:
+			return j // There is no ratio.
+		default:
+			j.Figure /= j.Reference.Best
 		}
 	}
-	j.Figure = spreadOf(figures)
 	switch {
 	case j.Limit == "":
 		j.Verdict = shown
-	case t.limit.admits(j.Figure.Median):
+	case t.limit.admits(j.Figure):
 		j.Verdict = met
 	default:
 		j.Verdict = missed

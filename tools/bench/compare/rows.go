@@ -18,13 +18,19 @@ const (
 // metric is a figure that is taken from a result.
 type metric struct {
 	unit string
+	best direction
 	of   func(trial.Result) float64
 }
 
+// direction says which end of a metric is the good one.
+type direction bool
+
+const lowest, highest direction = false, true
+
 var (
-	latency    = metric{"µs", func(r trial.Result) float64 { return r.LatencyP50 }}
-	throughput = metric{"GB/s", func(r trial.Result) float64 { return r.GBPerS }}
-	frequency  = metric{"M/s", func(r trial.Result) float64 { return r.OpsPerS / 1e6 }}
+	latency    = metric{"µs", lowest, func(r trial.Result) float64 { return r.LatencyP50 }}
+	throughput = metric{"GB/s", highest, func(r trial.Result) float64 { return r.GBPerS }}
+	frequency  = metric{"M/s", highest, func(r trial.Result) float64 { return r.OpsPerS / 1e6 }}
 )
 
 // sweep is one kind of work, which all contenders do at several sizes.
@@ -57,7 +63,7 @@ var sweeps = []sweep{
 
 // entrants returns a sweep's cases at one size, in the order of a table's columns.
 func (s sweep) entrants(on medium, size int, releases ...release) (cases []setup) {
-	base := setup{Medium: on, Plan: trial.Plan{Work: s.work, Size: size}}
+	base := setup{Medium: on, Plan: trial.Plan{Work: s.work, Size: size, OnePlace: s.work == trial.Write || s.work == trial.Read}}
 	for _, base.Release = range releases {
 		cases = append(cases, base.by(weft), base.by(plainC))
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,12 +26,18 @@ type runner struct {
 	seconds             float64
 
 	files      map[release]string
-	iterations map[setup]int // that filled a run of ucx_perftest last time
+	iterations map[tuned]int // that filled a run of ucx_perftest last time
+}
+
+// tuned is a case with one of its tunings.
+type tuned struct {
+	setup
+	tuning tuning
 }
 
 // identify asks each libfabric for its release. An empty file name stands for the system's.
 func (r *runner) identify(ctx context.Context, files []string) (releases []release, err error) {
-	r.files, r.iterations = make(map[release]string), make(map[setup]int)
+	r.files, r.iterations = make(map[release]string), make(map[tuned]int)
 	for _, file := range files {
 		result, err := resultOf(command(ctx, []string{"WEFT_LIBFABRIC=" + file}, r.baseline, "write", "--size=8", "--depth=1", "--seconds=0.001", "--json"))
 		if err != nil {
@@ -43,7 +50,8 @@ func (r *runner) identify(ctx context.Context, files []string) (releases []relea
 	return releases, nil
 }
 
-func (r *runner) runCase(ctx context.Context, s setup) (trial.Result, error) {
+func (r *runner) runCase(ctx context.Context, s tuned) (trial.Result, error) {
+	s.Plan.Depth, s.Procs = s.tuning.Depth, cmp.Or(s.Procs, s.tuning.Procs)
 	plan := s.Plan.WithDefaults()
 	plan.Seconds = r.seconds
 	if plan.Work == trial.Idle || plan.Pause > 0 {
@@ -57,9 +65,12 @@ func (r *runner) runCase(ctx context.Context, s setup) (trial.Result, error) {
 		env = append(env, "GOMAXPROCS="+strconv.Itoa(s.Procs))
 	}
 	args := []string{string(plan.Work), "--provider=" + string(s.Medium), fmt.Sprint("--size=", plan.Size), fmt.Sprint("--seconds=", plan.Seconds), "--json"}
+	if args = append(args, s.variations()...); s.tuning.Depth > 0 {
+		args = append(args, fmt.Sprint("--depth=", s.tuning.Depth))
+	}
 	switch s.Contender {
 	case weft:
-		return resultOf(command(ctx, env, r.weft, slices.Concat([]string{"bench"}, args, s.variations())...))
+		return resultOf(command(ctx, env, r.weft, slices.Concat([]string{"bench"}, args)...))
 	case plainC:
 		return resultOf(command(ctx, env, r.baseline, args...))
 	case ucx:

@@ -58,9 +58,9 @@ func (s setup) by(c contender) setup {
 	case plainC:
 		s.Procs = 0
 	case ucx:
-		s.Release, s.Procs = "", 0
+		s.Release, s.Procs, s.Plan.OnePlace = "", 0, false // It knows no other way.
 	case tcpConn, buffered, gRPC:
-		s.Release, s.Medium = "", tcp
+		s.Release, s.Medium, s.Plan.OnePlace = "", tcp, false
 		if s.Plan.Work == trial.Write || s.Plan.Work == trial.Stream {
 			s.Plan.Work = trial.Rate // A socket has one way of sending.
 		}
@@ -77,7 +77,7 @@ func (s setup) String() string {
 	return strings.Join(strings.Fields(strings.Join(parts, " ")), " ")
 }
 
-// variations returns the flags of `weft bench` that the C program does not have.
+// variations returns the flags of `weft bench` that set the case apart. The C program has the first.
 func (s setup) variations() (flags []string) {
 	add := func(name string, set bool, value any) {
 		if set {
@@ -85,6 +85,8 @@ func (s setup) variations() (flags []string) {
 		}
 	}
 	p := s.Plan
+	add("one-place", p.OnePlace, true)
+	add("page", p.Page > 0, p.Page)
 	add("crc", p.CRC, true)
 	add("senders", p.Senders > 0, p.Senders)
 	add("busy", p.Busy > 0, p.Busy)

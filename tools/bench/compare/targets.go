@@ -8,7 +8,7 @@ import (
 )
 
 // target is a figure that Weft aims at: one of its own, or its ratio to or
-// difference from another case's in the same round.
+// difference from another case's. Each is the best of its rounds.
 type target struct {
 	name, title string
 	metric      metric
@@ -48,9 +48,9 @@ func (t target) cases() []setup {
 }
 
 var (
-	allocations = metric{"", func(r trial.Result) float64 { return r.AllocsPerOp }}
-	cpuUse      = metric{"%", func(r trial.Result) float64 { return max(r.CPU, r.TargetCPU) }}
-	busyWork    = metric{"M loops/s", func(r trial.Result) float64 { return r.BusyLoopsPerS / 1e6 }}
+	allocations = metric{"", lowest, func(r trial.Result) float64 { return r.AllocsPerOp }}
+	cpuUse      = metric{"%", lowest, func(r trial.Result) float64 { return max(r.CPU, r.TargetCPU) }}
+	busyWork    = metric{"M loops/s", highest, func(r trial.Result) float64 { return r.BusyLoopsPerS / 1e6 }}
 )
 
 // idlePause is long enough for every goroutine to have parked.
@@ -64,6 +64,7 @@ type targetList struct {
 
 func targets(r release) []target {
 	l := &targetList{release: r}
+	l.headlines()
 	l.latency("latency", "", 0)
 	ping := l.weft(tcp, trial.PingPong, 64)
 	l.add("latency tcpconn", "64 B ping-pong, tcp: latency against net.TCPConn's", latency, ping, ratio, ping.by(tcpConn), below(1))
@@ -102,11 +103,11 @@ func (l *targetList) eachTransfer(on medium, sizes []int, add func(s setup, name
 
 func (l *targetList) transfers() {
 	large := []int{mib, 64 * mib}
-	for _, on := range media {
-		l.eachTransfer(on, large, func(s setup, name, title string) {
-			l.add("bulk "+name, title+": rate against C's", throughput, s, ratio, s.by(plainC), atLeast(0.97))
-		})
+	bulk := func(s setup, name, title string) {
+		l.add("bulk "+name, title+": rate against C's", throughput, s, ratio, s.by(plainC), atLeast(0.97))
 	}
+	l.eachTransfer(tcp, large[1:], bulk) // 1 MiB is a headline
+	l.eachTransfer(shm, large, bulk)
 	l.eachTransfer(tcp, large, func(s setup, name, title string) {
 		checked := s
 		checked.Plan.CRC = true
@@ -124,7 +125,6 @@ func (l *targetList) messages() {
 	s := l.weft(tcp, trial.Rate, 64)
 	l.add("rate c", title+"C's, which sends each alone", frequency, s, ratio, s.by(plainC), atLeast(10))
 	l.add("rate ucx", title+"UCX's, which sends each alone", frequency, s, ratio, s.by(ucx), atLeast(10))
-	l.add("rate buffered", title+"a buffered net.TCPConn's", frequency, s, ratio, s.by(buffered), limit{})
 
 	one, many := s, s
 	one.Plan.Senders, many.Plan.Senders = 1, 64
@@ -157,11 +157,9 @@ func (l *targetList) overheads() {
 // crowding shows whether polling starves the application, or is starved by it.
 func (l *targetList) crowding() {
 	l.latency("oneproc pingpong", ", GOMAXPROCS=1", 1)
-	for _, on := range media {
-		s := l.weft(on, trial.Write, mib)
-		s.Procs = 1
-		l.add("oneproc write", fmt.Sprintf("1 MiB write, %s, GOMAXPROCS=1: rate against C's", on), throughput, s, ratio, s.by(plainC), atLeast(0.97))
-	}
+	s := l.weft(shm, trial.Write, mib)
+	s.Procs = 1
+	l.add("oneproc write", "1 MiB write, shm, GOMAXPROCS=1: rate against C's", throughput, s, ratio, s.by(plainC), atLeast(0.97))
 	for procs, variant := range []struct{ name, title string }{{"busy", ""}, {"busy-oneproc", ", GOMAXPROCS=1"}} {
 		for _, on := range media {
 			s := l.weft(on, trial.PingPong, 64)

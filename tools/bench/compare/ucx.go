@@ -13,19 +13,22 @@ import (
 )
 
 var (
-	ucxTests      = map[trial.Work]string{trial.PingPong: "tag_lat", trial.Rate: "tag_bw", trial.Write: "ucp_put_bw", trial.Read: "ucp_get"}
+	ucxTests = map[trial.Work]string{
+		trial.PingPong: "tag_lat", trial.Rate: "tag_bw", trial.Write: "ucp_put_bw", trial.Read: "ucp_get",
+		trial.FetchAdd: "ucp_fadd",
+	}
 	ucxTransports = map[medium]string{tcp: "tcp", shm: "sm"}
 )
 
 // runUCX repeats ucx_perftest, which takes a count and not a time, until a count has filled half the time.
-func (r *runner) runUCX(ctx context.Context, s setup, plan trial.Plan) (trial.Result, error) {
+func (r *runner) runUCX(ctx context.Context, s tuned, plan trial.Plan) (trial.Result, error) {
 	const mostGrowth = 1000
 	count := r.iterations[s]
 	if count == 0 {
 		count = min(max(16*mib/plan.Size, 2), 500)
 	}
 	for {
-		result, err := r.perftest(ctx, s.Medium, plan, count)
+		result, err := r.perftest(ctx, s, plan, count)
 		if err != nil {
 			return result, err
 		}
@@ -36,12 +39,15 @@ func (r *runner) runUCX(ctx context.Context, s setup, plan trial.Plan) (trial.Re
 	}
 }
 
-func (r *runner) perftest(ctx context.Context, on medium, plan trial.Plan, count int) (trial.Result, error) {
+func (r *runner) perftest(ctx context.Context, s tuned, plan trial.Plan, count int) (trial.Result, error) {
 	port, err := freePort()
 	if err != nil {
 		return trial.Result{}, err
 	}
-	env := []string{"UCX_NET_DEVICES=lo", "UCX_TLS=" + ucxTransports[on]}
+	env := []string{"UCX_NET_DEVICES=lo", "UCX_TLS=" + ucxTransports[s.Medium]}
+	if size := s.tuning.Segment; size > 0 {
+		env = append(env, fmt.Sprint("UCX_TCP_TX_SEG_SIZE=", size), fmt.Sprint("UCX_TCP_RX_SEG_SIZE=", size))
+	}
 	serving, stop := context.WithCancel(ctx)
 	server := command(serving, env, r.ucx, "-p", port)
 	defer func() {
@@ -56,8 +62,8 @@ func (r *runner) perftest(ctx context.Context, on medium, plan trial.Plan, count
 		"127.0.0.1", "-p", port, "-t", ucxTests[plan.Work], "-s", strconv.Itoa(plan.Size),
 		"-n", strconv.Itoa(count), "-w", strconv.Itoa(max(count/10, 1)), "-f", "-v",
 	}
-	if plan.Work == trial.Read {
-		args = append(args, "-O", strconv.Itoa(plan.Depth)) // The others keep many in flight by default.
+	if plan.Work == trial.Read || s.tuning.Depth > 0 {
+		args = append(args, "-O", strconv.Itoa(plan.Depth)) // By default it keeps only one read in flight.
 	}
 	for {
 		out, err := outputOf(command(ctx, env, r.ucx, args...))

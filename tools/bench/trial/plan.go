@@ -23,6 +23,7 @@ type Work string
 const (
 	Write    Work = "write"    // RMA writes
 	Read     Work = "read"     // RMA reads
+	FetchAdd Work = "fadd"     // atomic additions to one word
 	PingPong Work = "pingpong" // one message in flight, there and back
 	Rate     Work = "rate"     // messages one way
 	Stream   Work = "stream"   // writes to a byte stream
@@ -50,6 +51,11 @@ type Plan struct {
 	Seconds float64 `json:"planned_seconds,omitempty"`
 	// CRC has each read or write checksummed.
 	CRC bool `json:"crc,omitempty"`
+	// OnePlace has every read or write use one buffer on each side, as ucx_perftest does. That is
+	// always in flight, so it has no stamps, and only its pattern is checked.
+	OnePlace bool `json:"one_place,omitempty"`
+	// Page, unless zero, makes each read or write a list of pages of this size, in a scattered order.
+	Page int `json:"page,omitempty"`
 	// Senders, unless zero, has that many goroutines make Rate's sends, each blocking.
 	Senders int `json:"senders,omitempty"`
 	// Busy is the number of goroutines that compute beside the benchmark, on each side.
@@ -68,6 +74,8 @@ func (p Plan) WithDefaults() Plan {
 		p.Size = 64
 		if p.Work == Write || p.Work == Read || p.Work == Stream {
 			p.Size = 1 << 20
+		} else if p.Work == FetchAdd {
+			p.Size = StampSize
 		}
 	}
 	if p.Depth == 0 && p.Size > 0 {
@@ -80,7 +88,7 @@ func (p Plan) WithDefaults() Plan {
 
 // Validate names each flag whose value cannot be run.
 func (p Plan) Validate() error {
-	if !slices.Contains([]Work{Write, Read, PingPong, Rate, Stream, Idle, Register}, p.Work) {
+	if !slices.Contains([]Work{Write, Read, FetchAdd, PingPong, Rate, Stream, Idle, Register}, p.Work) {
 		return fmt.Errorf("unknown benchmark %q", p.Work)
 	}
 	var faults []error
@@ -94,6 +102,15 @@ func (p Plan) Validate() error {
 	within("senders", p.Senders, 0, maxRoutines)
 	within("busy", p.Busy, 0, maxRoutines)
 	within("posted", p.Posted, 0, maxCrowd)
+	if p.Work == FetchAdd && p.Size != StampSize {
+		faults = append(faults, fmt.Errorf("--size is %d; a word has %d bytes", p.Size, StampSize))
+	}
+	if p.Page != 0 && (p.Page < StampSize || p.Size%p.Page != 0 || p.Size/p.Page > maxCrowd) {
+		faults = append(faults, fmt.Errorf("--page is %d; give %d or more, that cuts --size into up to %d equal pages", p.Page, StampSize, maxCrowd))
+	}
+	if p.Page != 0 && p.CRC {
+		faults = append(faults, errors.New("give --page or --crc, not both"))
+	}
 	if p.Work == Register {
 		within("regions", p.Regions, 1, maxCrowd)
 	}

@@ -127,8 +127,11 @@ type Shape struct{ Size, Depth int }
 // Shapes returns the rings that one side receives into and sends from.
 func (p Plan) Shapes(initiator bool) (in, out Shape) {
 	data := Shape{p.Size, p.Depth}
+	if p.Work == FetchAdd || p.OnePlace && (p.Work == Write || p.Work == Read) {
+		data.Depth = 1
+	}
 	switch p.Work {
-	case Write:
+	case Write, FetchAdd:
 		out = data
 	case Read:
 		in = data

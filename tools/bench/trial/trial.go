@@ -197,11 +197,13 @@ func (t *trial) check() (err error) {
 			return err
 		}
 	}
-	if t.initiator || t.plan.Work == Read || t.plan.Work == Register {
+	if t.initiator || t.plan.Work == Read || t.plan.Work == Register || t.plan.Work == Write && t.plan.OnePlace {
 		return nil
 	}
 	count := t.own.Operations
-	if t.plan.Work == Write {
+	if t.plan.Work == FetchAdd {
+		count = t.side.In.Stamp(0)
+	} else if t.plan.Work == Write {
 		if count, err = t.side.In.countWrites(); err != nil {
 			return err
 		}

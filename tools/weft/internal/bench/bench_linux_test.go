@@ -47,6 +47,8 @@ var moving = map[string]trial.Plan{
 	"small write":    {Work: trial.Write, Size: 100, CRC: true},
 	"read":           {Work: trial.Read, Size: 4096},
 	"read with CRC":  {Work: trial.Read, Size: 1<<20 + 1, Depth: 3, CRC: true},
+	"one place":      {Work: trial.Write, Size: 4096, OnePlace: true},
+	"pages":          {Work: trial.Read, Size: 1 << 18, Page: 4096},
 	"pingpong":       {Work: trial.PingPong, Posted: 100},
 	"large pingpong": {Work: trial.PingPong, Size: 300_000},
 	"rate":           {Work: trial.Rate},
@@ -149,4 +151,11 @@ func TestDefaultDepthsAreTheCProgramsOwn(t *testing.T) {
 			assert.Equal(t, trial.Plan{Work: work, Size: size}.WithDefaults(), c.Plan)
 		}
 	}
+}
+
+func TestEveryAdditionIsCounted(t *testing.T) {
+	r, err, targetErr := play(t, contender(t, config.TCP, config.EndpointMsg), trial.Plan{Work: trial.FetchAdd})
+	require.NoError(t, err)
+	require.NoError(t, targetErr)
+	assert.Positive(t, r.Operations)
 }

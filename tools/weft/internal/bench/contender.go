@@ -121,7 +121,7 @@ func (s *side) prepare(ctx context.Context) (ready *trial.Side, err error) {
 		return nil, err
 	}
 	switch work := s.plan.Work; {
-	case work == trial.Write || work == trial.Read:
+	case work == trial.Write || work == trial.Read || work == trial.FetchAdd:
 		err = s.prepareRMA(ctx, ready)
 	case work == trial.Register:
 		err = s.prepareRegister(ready)

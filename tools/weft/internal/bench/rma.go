@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk"
@@ -21,20 +22,29 @@ func (s *side) prepareRMA(ctx context.Context, ready *trial.Side) error {
 	if err != nil {
 		return err
 	}
-	t := &transfers{ring: local, writing: s.plan.Work == trial.Write, began: make([]time.Duration, local.Depth)}
-	t.batch = newBatch(s.node, local.Depth, func(id sdk.OpID, slot int) sdk.Op {
-		describe, offset := remote.ReadOp, int64(local.Offset(slot))
-		if t.writing {
-			describe = remote.WriteOp
+	if s.plan.Work == trial.FetchAdd {
+		ready.Run = additions{remote.Word64(0)}.run
+		return nil
+	}
+	t := &transfers{ring: local, writing: s.plan.Work == trial.Write, stamped: !s.plan.OnePlace, began: make([]time.Duration, s.plan.Depth)}
+	t.batch = newBatch(s.node, s.plan.Depth, func(id sdk.OpID, slot int) sdk.Op {
+		slot %= local.Depth
+		var option sdk.TransferOption
+		if s.plan.CRC && t.writing { // The stamp changes with each write, so the CRC is not known ahead.
+			option = sdk.ComputeCRC(nil)
+		} else if s.plan.CRC { // A new ring holds just what the target's does.
+			option = sdk.ExpectCRC(sdk.Checksum(local.Slot(slot)))
 		}
-		switch {
-		case !s.plan.CRC:
-			return describe(id, local.span(slot), offset)
-		case t.writing: // The stamp changes with each write, so the CRC is not known ahead.
-			return describe(id, local.span(slot), offset, sdk.ComputeCRC(nil))
+		switch span, offset := local.span(slot), int64(local.Offset(slot)); {
+		case s.plan.Page > 0 && t.writing:
+			return remote.WritePagesOp(id, span, scatter(s.plan, offset), option)
+		case s.plan.Page > 0:
+			return remote.ReadPagesOp(id, span, scatter(s.plan, offset), option)
+		case t.writing:
+			return remote.WriteOp(id, span, offset, option)
+		default:
+			return remote.ReadOp(id, span, offset, option)
 		}
-		// A new ring holds just what the target's does.
-		return describe(id, local.span(slot), offset, sdk.ExpectCRC(sdk.Checksum(local.Slot(slot))))
 	})
 	ready.Run = t.run
 	if s.plan.CRC {
@@ -43,9 +53,18 @@ func (s *side) prepareRMA(ctx context.Context, ready *trial.Side) error {
 	return nil
 }
 
+// scatter lists the pages of the slot at an offset in the window, in a fixed, shuffled order.
+func scatter(plan trial.Plan, offset int64) []sdk.Page {
+	pages := make([]sdk.Page, plan.Size/plan.Page)
+	for i, place := range rand.New(rand.NewPCG(1, 2)).Perm(len(pages)) {
+		pages[i] = sdk.Page{Local: place * plan.Page, Remote: offset + int64(place*plan.Page), Len: plan.Page}
+	}
+	return pages
+}
+
 func (s *side) expose(ctx context.Context, region *sdk.Region) error {
 	rights := sdk.ReadOnly
-	if s.plan.Work == trial.Write {
+	if s.plan.Work != trial.Read {
 		rights = sdk.ReadWrite
 	}
 	window, err := region.Expose(0, region.Len(), rights)
@@ -76,6 +95,7 @@ func (s *side) attach(ctx context.Context) (*sdk.Remote, error) {
 type transfers struct {
 	ring    ring
 	writing bool
+	stamped bool
 	batch   *batch
 	began   []time.Duration
 }
@@ -84,8 +104,11 @@ type transfers struct {
 // together start together.
 func (t *transfers) run(ctx context.Context, meter *trial.Meter) (completed uint64, err error) {
 	var posted uint64
-	depth := uint64(t.ring.Depth)
-	for slot := 0; completed < posted || !meter.Expired; slot = t.ring.After(slot) {
+	depth := uint64(len(t.began))
+	for slot := 0; completed < posted || !meter.Expired; slot++ {
+		if slot == len(t.began) {
+			slot = 0
+		}
 		if posted >= depth {
 			if err := t.finish(ctx, meter, slot); err != nil {
 				return 0, err
@@ -94,9 +117,9 @@ func (t *transfers) run(ctx context.Context, meter *trial.Meter) (completed uint
 				continue
 			}
 		}
-		if t.writing {
+		if t.stamped && t.writing {
 			t.ring.SetStamp(slot, posted)
-		} else {
+		} else if t.stamped {
 			t.ring.SetStamp(slot, math.MaxUint64) // A read that moved nothing leaves a stamp that no slot has.
 		}
 		t.began[slot] = meter.Begin()
@@ -111,7 +134,7 @@ func (t *transfers) finish(ctx context.Context, meter *trial.Meter, slot int) er
 		return err
 	}
 	meter.End(t.began[slot])
-	if err := trial.Expect("the length of a transfer", uint64(t.batch.slots[slot].moved), uint64(t.ring.Size)); err != nil || t.writing {
+	if err := trial.Expect("the length of a transfer", uint64(t.batch.slots[slot].moved), uint64(t.ring.Size)); err != nil || t.writing || !t.stamped {
 		return err
 	}
 	return trial.Expect("the stamp of a read", t.ring.Stamp(slot), uint64(slot))
