@@ -20,7 +20,7 @@ TESTFLAGS ?=
 # Go's test cache sees neither the library that is loaded nor what child processes read.
 GOTEST = $(GO) test -count=1 -timeout 10m $(TESTFLAGS)
 
-.PHONY: help build lint test-deps test test-both test-race test-rigs test-full clean
+.PHONY: help build lint test-deps test test-both test-race test-rigs test-full precompile clean
 
 help: ## List the targets
 	@grep -hE '^[A-Za-z0-9_./-]+:.*## ' $(MAKEFILE_LIST) | sort | \
@@ -48,6 +48,12 @@ test-both: test-deps ## Run the tests on the system's libfabric, then on 2.6
 
 test-race: test-deps ## Run the tests under the race detector
 	$(GOTEST) -race $(PKGS)
+
+# Fills Go's build cache for the tests that need every package compiled anew. It runs none.
+precompile:
+	$(GO) list -race -export -deps -test $(PKGS) >/dev/null
+	GOEXPERIMENT=cgocheck2 $(GO) list -export -deps -test $(CHECKED_PKGS) >/dev/null
+	$(GO) list -asan -export -deps -test $(CHECKED_PKGS) >/dev/null
 
 # A rig adds its short form with `test-rigs: my-short`, and its whole form with `test-full: my-whole`.
 test-rigs: ## Run the short form of each slow rig, as CI does
