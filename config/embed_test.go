@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/tools/rig/diff"
 )
 
 type application struct {
@@ -57,7 +58,7 @@ func TestApplicationsDecodeAnEmbeddedConfig(t *testing.T) {
 			require.NoError(t, codec.unmarshal([]byte(codec.sample), &app))
 			got, err := app.Weft.WithEnv()
 			require.NoError(t, err)
-			require.Equal(t, full(), got)
+			diff.Require(t, full(), got)
 			require.Equal(t, 80, app.Port)
 		})
 	}
@@ -94,7 +95,7 @@ func TestWhatAnApplicationWritesLoadsAgain(t *testing.T) {
 				require.NoError(t, err)
 				got, err := load(t, "app.conf", string(data))
 				require.NoError(t, err, "%s", data)
-				require.Equal(t, want.WithDefaults(), got)
+				diff.Require(t, want.WithDefaults(), got)
 			})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/tools/rig/diff"
 )
 
 func TestEveryKeyHasAVariable(t *testing.T) {
@@ -20,7 +21,7 @@ func TestEveryKeyHasAVariable(t *testing.T) {
 	}
 	got, err := config.FromEnv()
 	require.NoError(t, err)
-	require.Equal(t, full(), got)
+	diff.Require(t, full(), got)
 }
 
 func TestVariablesOverrideTheFileAndLeaveTheRest(t *testing.T) {
@@ -34,12 +35,12 @@ func TestVariablesOverrideTheFileAndLeaveTheRest(t *testing.T) {
 
 	got, err := load(t, "weft.toml", fullTOML)
 	require.NoError(t, err)
-	require.Equal(t, want, got)
+	diff.Require(t, want, got)
 
 	embedded := full()
 	got, err = embedded.WithEnv()
 	require.NoError(t, err)
-	require.Equal(t, want, got)
+	diff.Require(t, want, got)
 	require.Equal(t, full(), embedded, "the receiver")
 }
 
@@ -49,7 +50,7 @@ func TestOtherVariablesAreLeftAlone(t *testing.T) {
 	}
 	got, err := config.FromEnv()
 	require.NoError(t, err)
-	require.Equal(t, config.Default(), got)
+	diff.Require(t, config.Default(), got)
 }
 
 func TestBadVariablesAreNamed(t *testing.T) {

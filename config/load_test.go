@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/tools/rig/diff"
 )
 
 func TestMain(m *testing.M) {
@@ -118,7 +119,7 @@ func TestEverySpellingLoadsAlike(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			got, err := load(t, "weft.conf", content)
 			require.NoError(t, err)
-			require.Equal(t, full(), got)
+			diff.Require(t, full(), got)
 		})
 	}
 }
@@ -130,7 +131,7 @@ func TestFilesThatSetNothingMeanTheDefaults(t *testing.T) {
 		PeerTimeout:      config.Duration(5 * time.Second),
 		QuiesceWrites:    new(true),
 	}
-	require.Equal(t, want, config.Default())
+	diff.Require(t, want, config.Default())
 	for _, content := range []string{
 		"", "\ufeff\n", "# nothing yet", "{}", `{"weft": null}`, "[weft]\n[app]\nport = 1",
 		`{"interfaces": [], "bind": null, "max_in_flight": null, "peer_timeout": {"secs": 5, "nanos": 0}}`,
@@ -254,7 +255,7 @@ func TestTheFileNameExplainsAWrongFormat(t *testing.T) {
 func TestAFileAtTheSizeLimitLoads(t *testing.T) {
 	got, err := load(t, "weft.toml", fullTOML+strings.Repeat("#", 1<<20-len(fullTOML)))
 	require.NoError(t, err)
-	require.Equal(t, full(), got)
+	diff.Require(t, full(), got)
 }
 
 func TestUnreadableFiles(t *testing.T) {
@@ -271,5 +272,5 @@ func TestPrintedConfigLoadsAgain(t *testing.T) {
 	require.Equal(t, fullTOML, full().TOML())
 	got, err := load(t, "weft.toml", config.Config{}.TOML())
 	require.NoError(t, err)
-	require.Equal(t, config.Default(), got)
+	diff.Require(t, config.Default(), got)
 }

@@ -3,13 +3,8 @@ package sdk_test
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"strconv"
-	"strings"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/tools/rig"
@@ -39,9 +34,14 @@ func withNode(parent *rig.Parent, role func(context.Context, *sdk.Node) error) e
 // owner is another process with a window that holds ownerSeed's noise. Once that
 // is exposed, the process never calls the SDK again until it closes.
 type owner struct {
-	*rig.Child
+	*rig.Agent[ownerCard, string, uint64]
 	peer   *sdk.Peer
 	remote *sdk.Remote
+}
+
+type ownerCard struct {
+	Listener string
+	Token    sdk.Token
 }
 
 const ownerSeed = 77
@@ -49,18 +49,10 @@ const ownerSeed = 77
 // startOwner connects node to a new owner. Its window is in the file, if one is named.
 func (c *trial) startOwner(node *sdk.Node, size int, file string) owner {
 	c.Helper()
-	o := owner{Child: c.child("owner", rig.Args(strconv.Itoa(size), file))}
-	address, text, _ := strings.Cut(o.Expect("ready"), " ")
-	token, err := sdk.ParseToken(text)
-	require.NoError(c, err)
-	o.peer = c.dial(node, address)
-	o.remote = c.attach(o.peer, token)
+	o := owner{Agent: rig.Meet[ownerCard, string, uint64](c.child("owner", rig.Args(strconv.Itoa(size), file)))}
+	o.peer = c.dial(node, o.Card.Listener)
+	o.remote = c.attach(o.peer, o.Card.Token)
 	return o
-}
-
-func (o owner) ask(question string) string {
-	o.Send("%s", question)
-	return o.Expect(question)
 }
 
 func playOwner(parent *rig.Parent) error {
@@ -78,9 +70,9 @@ func playOwner(parent *rig.Parent) error {
 		if err != nil {
 			return err
 		}
-		token, _ := window.Token().MarshalText()
-		parent.Send("ready %v %s", listener.Addr(), token)
-		return answerQuestions(parent, region.Bytes())
+		return rig.Serve(parent, ownerCard{listener.Addr().String(), window.Token()}, func(question string) (uint64, error) {
+			return answerQuestion(question, region.Bytes())
+		})
 	})
 }
 
@@ -100,26 +92,14 @@ func ownerRegion(node *sdk.Node, sizeText, path string) (*sdk.Region, error) {
 	return node.MapFile(file, size)
 }
 
-func answerQuestions(parent *rig.Parent, memory []byte) error {
-	for {
-		question, err := parent.Line()
-		var answer uint64
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-		case question == "crc":
-			answer = uint64(sdk.Checksum(memory))
-		case question == "cpu":
-			answer = uint64(rig.CPUTime())
-		case question == "break-sync":
-			err = failSyncs()
-		default:
-			err = fmt.Errorf("no such question: %q", question)
-		}
-		if err != nil {
-			return err
-		}
-		parent.Send("%s %d", question, answer)
+func answerQuestion(question string, memory []byte) (uint64, error) {
+	switch question {
+	case "crc":
+		return uint64(sdk.Checksum(memory)), nil
+	case "cpu":
+		return uint64(rig.CPUTime()), nil
+	case "break-sync":
+		return 0, failSyncs()
 	}
+	return 0, errors.New("no such question")
 }

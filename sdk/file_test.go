@@ -119,7 +119,7 @@ func TestTruncatingAFileUnderTransfersHarmsNoProcessAndGivesNoWrongBytes(t *test
 				}
 			})
 			require.Error(c, owner.remote.Flush(c.ctx, 0, fileSize))
-			require.NotEmpty(c, owner.ask("cpu"), "the owner lives")
+			require.NotZero(c, owner.Ask("cpu"), "the owner lives")
 		}
 	})
 }

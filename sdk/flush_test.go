@@ -145,7 +145,7 @@ func TestAFailedSyncReachesTheCaller(t *testing.T) {
 	conform(t, func(c *trial) {
 		o := c.startOwner(c.open(), 64*kib, filepath.Join(c.TempDir(), "log"))
 		require.NoError(c, o.remote.Flush(c.ctx, 0, 64*kib))
-		o.ask("break-sync")
+		o.Ask("break-sync")
 		require.NoError(c, o.remote.Write(c.ctx, sdk.Bytes([]byte("record")), 0))
 		require.ErrorContains(c, o.remote.Flush(c.ctx, 0, 6), unix.EIO.Error())
 		require.NoError(c, o.remote.Read(c.ctx, sdk.Bytes(make([]byte, 6)), 0), "the peer is still there")

@@ -9,6 +9,7 @@ package sdk_test
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -21,6 +22,8 @@ import (
 
 func TestMain(m *testing.M) {
 	rig.Play(childRoles)
+	// Only tests that wait run in parallel, so more can than there are cores.
+	_ = flag.Set("test.parallel", "8")
 	m.Run()
 }
 
@@ -101,6 +104,13 @@ func conformAlways(t *testing.T, test func(*trial)) {
 		}
 		t.Run(strings.ReplaceAll(f.String(), "/", "-"), func(t *testing.T) { test(newTrial(t, f)) })
 	}
+}
+
+// conformWaiting is conform for a test that mostly waits, and looks at nothing that the whole
+// process shares. Such tests run together, after the others.
+func conformWaiting(t *testing.T, test func(*trial)) {
+	t.Parallel()
+	conform(t, test)
 }
 
 // scaled picks the value for -short, for an ordinary run, or for WEFT_TEST_FULL=1.

@@ -25,14 +25,10 @@ import (
 )
 
 func TestAnIdleNodeUsesUnderOnePercentOfACoreAndWakesAtOnce(t *testing.T) {
-	conform(t, func(c *trial) {
+	conformWaiting(t, func(c *trial) {
 		const stretch = time.Second
 		o := c.startOwner(c.open(), 8, "")
-		cpu := func() time.Duration {
-			used, err := strconv.ParseInt(o.ask("cpu"), 10, 64)
-			require.NoError(c, err)
-			return time.Duration(used)
-		}
+		cpu := func() time.Duration { return time.Duration(o.Ask("cpu")) }
 		// The first stretch may hold the end of the start-up, and any may hold a collection.
 		least := stretch
 		for i := 0; i < 5 && least >= stretch/100; i++ {

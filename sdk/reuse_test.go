@@ -37,7 +37,7 @@ func TestReceiveIntoACancelledSendsSpanDoesNotTearTheMessage(t *testing.T) {
 
 // The peer may resume, and go on reading the message over a link that cannot be closed.
 func TestSettleDoesNotVouchForAMessageThatASilentPeerMayRead(t *testing.T) {
-	conform(t, func(c *trial) {
+	conformWaiting(t, func(c *trial) {
 		if c.provider != config.TCP {
 			c.Skip("a device stops the read when its key closes, and shm may stop with its peer")
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 func TestTransferOfManyChunksToAnAbsentPeerFailsOnce(t *testing.T) {
-	conform(t, func(c *trial) {
+	conformWaiting(t, func(c *trial) {
 		if !c.takesForeignPeers() {
 			c.Skip("it takes no foreign peers")
 		}

@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -162,7 +161,7 @@ func TestATargetThatOnlySleepsIsServed(t *testing.T) {
 		time.Sleep(50 * time.Millisecond) // so that its node parks
 		data := noise(1, size)
 		require.NoError(c, o.remote.Write(c.ctx, sdk.Bytes(data), 0))
-		assert.Equal(c, strconv.Itoa(int(sdk.Checksum(data))), o.ask("crc"))
+		assert.Equal(c, uint64(sdk.Checksum(data)), o.Ask("crc"))
 		require.NoError(c, o.Wait())
 	})
 }

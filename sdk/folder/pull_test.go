@@ -23,6 +23,7 @@ import (
 	"github.com/weft-fabric/weft/internal/disk"
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/sdktest"
+	"github.com/weft-fabric/weft/tools/rig/diff"
 )
 
 // files is what a test puts in a folder: a path that ends in "/" is a folder, and content that starts with "-> " a link.
@@ -110,7 +111,7 @@ func mirror(t *testing.T, want, dir string, servers ...server) int {
 	t.Helper()
 	got, err := pullWith(bounded(t), t, dir, nil, servers...)
 	require.NoError(t, err)
-	require.Equal(t, contents(t, want), contents(t, dir))
+	diff.Require(t, contents(t, want), contents(t, dir))
 	return int(got.Moved)
 }
 
@@ -178,7 +179,7 @@ func TestPullingAgainMovesOnlyWhatDiffersByHash(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, 3+7, got.Moved)
 	require.NoError(t, errors.Join(os.Remove(out+"/mine"), os.Remove(in+"/"+disk.DraftName("ignored"))))
-	assert.Equal(t, contents(t, in), contents(t, out))
+	diff.Require(t, contents(t, in), contents(t, out))
 }
 
 func TestAnInterruptedPullKeepsTheOlderFileAndGoesOnInsideTheNewer(t *testing.T) {
@@ -208,7 +209,7 @@ func TestAPullUsesAllSourcesAndSurvivesTheLossOfEither(t *testing.T) {
 		servers, out := []server{serve(t, in), serve(t, copied)}, t.TempDir()
 		got, err := pullWith(bounded(t), t, out, after(1, func() { _ = servers[lost].node.Close() }), servers...)
 		require.NoError(t, err)
-		assert.Equal(t, contents(t, in), contents(t, out))
+		diff.Require(t, contents(t, in), contents(t, out))
 		assert.Error(t, got.Sources[lost].Err)
 		assert.NoError(t, got.Sources[1-lost].Err)
 		assert.Equal(t, got.Bytes, got.Sources[0].Moved+got.Sources[1].Moved)
@@ -240,7 +241,7 @@ func TestAStuckSourceDoesNotHoldUpAPull(t *testing.T) {
 	sending.Wait()
 	require.NoError(t, err)
 	assert.Equal(t, got.Bytes, got.Moved)
-	assert.Equal(t, contents(t, in), contents(t, out))
+	diff.Require(t, contents(t, in), contents(t, out))
 }
 
 func TestSourcesThatDifferNeverMakeAMixture(t *testing.T) {
@@ -326,9 +327,9 @@ func TestLinksInTheTargetAreNeverWrittenThrough(t *testing.T) {
 		untouched := contents(t, out)
 		_, err := pullWith(bounded(t), t, out, nil, s)
 		assert.ErrorContains(t, err, "is a folder on one side and not on the other")
-		assert.Equal(t, untouched, contents(t, out))
+		diff.Require(t, untouched, contents(t, out))
 	}
-	assert.Equal(t, before, contents(t, outside))
+	diff.Require(t, before, contents(t, outside))
 }
 
 func TestTwoPullsDoNotWriteOneFolder(t *testing.T) {

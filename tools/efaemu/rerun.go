@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -38,14 +37,7 @@ func Rerun(t *testing.T, o Options) *Network {
 		t.Fatalf("efaemu: %s has called Rerun already", outer)
 	}
 	network, env := Start(t, o)
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatalf("efaemu: find the test binary: %v", err)
-	}
-	cmd := exec.CommandContext(t.Context(), self, rerunFlags(t)...)
-	// By default the race detector holds every exit back for a second.
-	cmd.Env = append(append(os.Environ(), env...), rerunVariable+"="+t.Name(), "GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"))
-	cmd.WaitDelay = 5 * time.Second
+	cmd := rig.Again(t.Context(), t, append(env, rerunVariable+"="+t.Name()), rerunFlags(t)...)
 	output, err := cmd.CombinedOutput()
 	reported := func(result string) bool { return bytes.Contains(output, []byte("--- "+result+": "+t.Name()+" (")) }
 	switch {

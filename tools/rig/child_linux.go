@@ -17,6 +17,9 @@ import (
 // defaultTimeout only tells a hang from a loaded machine, so it is generous.
 const defaultTimeout = time.Minute
 
+// outputDelay bounds the wait for a grandchild that holds the output pipes open after the child has gone.
+const outputDelay = 5 * time.Second
+
 // An Option changes how a child process starts.
 type Option func(*Child)
 
@@ -83,8 +86,7 @@ func spawn(t testing.TB, name, path string, options []Option) *Child {
 	c.stdout.grew = make(chan struct{}, 1)
 	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = input, &c.stdout, &c.stderr
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	// A grandchild may hold the output pipes open after the child has gone.
-	c.cmd.WaitDelay = 5 * time.Second
+	c.cmd.WaitDelay = outputDelay
 
 	started := make(chan error)
 	go c.supervise(started)

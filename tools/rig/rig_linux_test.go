@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,7 @@ func TestMain(m *testing.M) {
 		"echo":   echo,
 		"fail":   func(*rig.Parent) error { return errors.New("on purpose") },
 		"greet":  greet,
+		"divide": divide,
 		"parent": startSleeper,
 	})
 	m.Run()
@@ -42,6 +44,35 @@ func echo(p *rig.Parent) error {
 		}
 		p.Send("echo %s", line)
 	}
+}
+
+// divide has its dividend for a card, and divides that by each order.
+func divide(p *rig.Parent) error {
+	dividend, err := rig.ReadSpec[int](p)
+	if err != nil {
+		return err
+	}
+	return rig.Serve(p, dividend, func(divisor int) (int, error) {
+		if divisor == 0 {
+			return 0, errors.New("division by zero")
+		}
+		return dividend / divisor, nil
+	})
+}
+
+func TestAnAgentAnswersInOrderUntilItsInputEndsOrAnOrderFails(t *testing.T) {
+	start := func() *rig.Agent[int, int, int] { return rig.Meet[int, int, int](rig.Start(t, "divide", rig.Spec(12))) }
+	a := start()
+	assert.Equal(t, 12, a.Card)
+	a.Tell(2)
+	a.Tell(3)
+	assert.Equal(t, []int{6, 4, 3}, []int{a.Hear(), a.Hear(), a.Ask(4)})
+	require.NoError(t, a.Wait())
+
+	a = start()
+	a.Tell(0)
+	require.Error(t, a.Wait())
+	assert.Contains(t, a.Stderr(), "0: division by zero")
 }
 
 // greet listens on the address in its argument, and greets one caller.

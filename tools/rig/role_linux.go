@@ -2,9 +2,11 @@ package rig
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 )
@@ -47,18 +49,44 @@ func Play(roles Roles) {
 // TestMain must have given to [Play].
 func Start(t testing.TB, role string, options ...Option) *Child {
 	t.Helper()
+	return spawn(t, role, self(t), append([]Option{Env(roleEnv(t, role)...)}, options...))
+}
+
+// Command is [Start] for a test that gives the child its own standard files, and
+// so runs the command itself. The child is killed when ctx ends.
+func Command(ctx context.Context, t testing.TB, role string, env []string, args ...string) *exec.Cmd {
+	t.Helper()
+	return Again(ctx, t, append(roleEnv(t, role), env...), args...)
+}
+
+// Again returns a command that runs the test binary in no role, so that args can select tests.
+func Again(ctx context.Context, t testing.TB, env []string, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.CommandContext(ctx, self(t), args...)
+	cmd.Env, cmd.WaitDelay = append(append(os.Environ(), promptExit()), env...), outputDelay
+	return cmd
+}
+
+func self(t testing.TB) string {
+	t.Helper()
+	path, err := os.Executable()
+	if err != nil {
+		t.Fatalf("find the test binary: %v", err)
+	}
+	return path
+}
+
+func roleEnv(t testing.TB, role string) []string {
+	t.Helper()
 	// Without Play the child would run every test, and start children of its own.
 	if known[role] == nil {
 		t.Fatalf("start role %q: TestMain did not give it to rig.Play", role)
 	}
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatalf("start role %q: %v", role, err)
-	}
-	// By default the race detector holds every exit back for a second.
-	race := "GORACE=atexit_sleep_ms=0 " + os.Getenv("GORACE")
-	return spawn(t, role, self, append([]Option{Env(roleVariable+"="+role, race)}, options...))
+	return []string{roleVariable + "=" + role, promptExit()}
 }
+
+// promptExit keeps the race detector from holding every exit back for a second.
+func promptExit() string { return "GORACE=atexit_sleep_ms=0 " + os.Getenv("GORACE") }
 
 // Parent is a role's view of the test that started it.
 type Parent struct {

@@ -21,6 +21,7 @@ import (
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/tools/efaemu"
 	"github.com/weft-fabric/weft/tools/rig"
+	"github.com/weft-fabric/weft/tools/rig/diff"
 )
 
 // model returns a folder with small files and a large one, and their size in all.
@@ -66,8 +67,8 @@ func sendFolderToTwo(t *testing.T, env []string) {
 			assert.Empty(t, side.Stderr())
 		}
 	}
-	assert.Equal(t, describe(t, in), describe(t, filepath.Clean(fresh)))
-	assert.Equal(t, describe(t, in), describe(t, existing))
+	diff.Require(t, describe(t, in), describe(t, filepath.Clean(fresh)))
+	diff.Require(t, describe(t, in), describe(t, existing))
 }
 
 func TestAFolderArrivesAtEveryReceiver(t *testing.T) {
@@ -152,7 +153,7 @@ func TestHostsPullAtOnceAndServeWhatTheyPulled(t *testing.T) {
 	for i, pull := range pulls {
 		require.NoError(t, pull.Wait())
 		assert.Contains(t, origin.Expect("served"), "41 files")
-		assert.Equal(t, describe(t, in), describe(t, outs[i]))
+		diff.Require(t, describe(t, in), describe(t, outs[i]))
 	}
 	require.NoError(t, origin.Signal(syscall.SIGTERM))
 	assert.Equal(t, -int(syscall.SIGTERM), exitCode(t, origin.Wait()))
@@ -164,7 +165,7 @@ func TestHostsPullAtOnceAndServeWhatTheyPulled(t *testing.T) {
 	assert.Contains(t, got.Sources[0].Error, `start "weft serve" there`)
 	assert.Equal(t, event{Event: "pulled", Files: 41, Bytes: size, Moved: size, Seconds: got.Seconds,
 		Sources: []event{got.Sources[0], {Peer: mirror, Moved: size}}}, got)
-	assert.Equal(t, describe(t, in), describe(t, out))
+	diff.Require(t, describe(t, in), describe(t, out))
 }
 
 func TestAPullOutlivesAKilledSourceAndResumesAfterItsOwnKill(t *testing.T) {
@@ -222,7 +223,7 @@ func TestAFullDiskFailsAPullAndKeepsTheOlderFile(t *testing.T) {
 	assert.Equal(t, ran{exitFailure, "", fmt.Sprintf("weft pull: write %q: no space left on device\n", out)}, got)
 	kept, err := os.ReadFile(out)
 	require.NoError(t, err)
-	assert.Equal(t, older, kept)
+	diff.Require(t, older, kept)
 }
 
 func TestASnapshotIsSentWithItsLinksFollowed(t *testing.T) {
@@ -245,7 +246,7 @@ func TestAHundredThousandFilesArrive(t *testing.T) {
 		got := parseEvent(t, runWeft(t, nil, "pull", "--json", address, out).stdout)
 		t.Logf("%+v", got)
 		assert.Equal(t, []int{100_000, moved}, []int{got.Files, got.Moved})
-		require.Equal(t, describe(t, in), describe(t, out))
+		diff.Require(t, describe(t, in), describe(t, out))
 	}
 }
 
@@ -260,7 +261,7 @@ func TestAUserPullsIntoFoldersThatTheyMayNotWrite(t *testing.T) {
 	_, address := startServe(t, nil, in)
 	for range 2 {
 		require.NoError(t, startWeft(t, []string{userID + "=65534"}, "pull", address, out).Wait())
-		assert.Equal(t, describe(t, in), describe(t, out))
+		diff.Require(t, describe(t, in), describe(t, out))
 		require.NoError(t, os.WriteFile(in+"/0/file-1", []byte("newer"), 0))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -48,11 +49,7 @@ func startWeft(t testing.TB, env []string, args ...string) *rig.Child {
 // weftCommand is for a test that gives the command its own standard files.
 func weftCommand(t *testing.T, env []string, args ...string) *exec.Cmd {
 	t.Helper()
-	self, err := os.Executable()
-	require.NoError(t, err)
-	cmd := exec.CommandContext(boundedContext(t), self, args...)
-	cmd.Env = append(append(append(os.Environ(), "WEFT_TEST_ROLE=weft", "GORACE=atexit_sleep_ms=0"), testEnv...), env...)
-	return cmd
+	return rig.Command(boundedContext(t), t, "weft", slices.Concat(testEnv, env), args...)
 }
 
 // ran is what a command that has ended left.

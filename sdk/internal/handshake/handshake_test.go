@@ -23,6 +23,7 @@ import (
 
 	"github.com/weft-fabric/weft/sdk/internal/credit"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/tools/rig/diff"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden file; a released version's must never change")
@@ -116,8 +117,8 @@ func TestBothSidesAgreeOnTheDialersFavourite(t *testing.T) {
 		require.NoError(t, l.err)
 		assert.Equal(t, msg, d.transports[d.chosen])
 		assert.Equal(t, msg, l.transports[l.chosen])
-		assert.Equal(t, l.party, d.theirs)
-		assert.Equal(t, d.party, l.theirs)
+		diff.Require(t, l.party, d.theirs)
+		diff.Require(t, d.party, l.theirs)
 		assert.Equal(t, d.pairs, l.pairs)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/sdk/internal/credit"
+	"github.com/weft-fabric/weft/tools/rig/diff"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files; a released version's must never change")
@@ -63,7 +64,7 @@ func TestAddressesKeepTheirEncoding(t *testing.T) {
 	golden(t, "address")("%x %s %x\n%s", sealed[:2], sealed[2:len(sealed)-4], sealed[len(sealed)-4:], AddressText(sealed))
 	parsed, err := parseAddressText(AddressText(sealed))
 	require.NoError(t, err)
-	assert.Equal(t, sampleAddress, parsed)
+	diff.Require(t, sampleAddress, parsed)
 }
 
 func parseAddressText(text []byte) (Address, error) {
@@ -104,10 +105,10 @@ func TestPacketsKeepTheirEncoding(t *testing.T) {
 
 	greeting, err := ParseGreeting(Encode(&sampleGreeting))
 	require.NoError(t, err)
-	assert.Equal(t, sampleGreeting, greeting)
+	diff.Require(t, sampleGreeting, greeting)
 	acceptance, err := ParseAcceptance(Encode(&sampleParty))
 	require.NoError(t, err)
-	assert.Equal(t, sampleParty, acceptance.Party)
+	diff.Require(t, sampleParty, acceptance.Party)
 }
 
 type namedFrame struct {

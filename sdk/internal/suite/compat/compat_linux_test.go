@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -50,9 +49,7 @@ type peer struct {
 }
 
 func start(t *testing.T, program string, cfg config.Config) peer {
-	text, err := json.Marshal(cfg)
-	require.NoError(t, err)
-	child := rig.Exec(t, program, rig.Args(string(text), filepath.Join(t.TempDir(), "window")))
+	child := rig.Exec(t, program, rig.Spec(cfg), rig.Args(filepath.Join(t.TempDir(), "window")))
 	return peer{child, child.Line()}
 }
 

@@ -5,10 +5,8 @@ package faults
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"runtime"
@@ -26,7 +24,7 @@ import (
 
 // child is a node in another process. It runs a service, and takes orders.
 type child struct {
-	*rig.Child
+	*rig.Agent[contact, order, answer]
 	contact
 	t testing.TB
 }
@@ -116,39 +114,13 @@ func spawn(t testing.TB, cfg config.Config, options ...rig.Option) *child {
 func spawnAt(t testing.TB, cfg config.Config, listen string, options ...rig.Option) *child {
 	t.Helper()
 	needLibrary(t)
-	c := &child{t: t, Child: rig.Start(t, "node", append(options, rig.Timeout(hang), rig.Args(toJSON(t, cfg), listen))...)}
-	require.NoError(t, json.Unmarshal([]byte(c.Line()), &c.contact))
-	return c
-}
-
-func toJSON[T any](t testing.TB, value T) string {
-	t.Helper()
-	text, err := json.Marshal(value)
-	require.NoError(t, err)
-	return string(text)
-}
-
-// tell gives an order, and hear waits for its answer.
-func (c *child) tell(o order) {
-	c.t.Helper()
-	c.Send("%s", toJSON(c.t, o))
-}
-
-func (c *child) hear() (a answer) {
-	c.t.Helper()
-	require.NoError(c.t, json.Unmarshal([]byte(c.Line()), &a))
-	return a
-}
-
-func (c *child) ask(o order) answer {
-	c.t.Helper()
-	c.tell(o)
-	return c.hear()
+	agent := rig.Meet[contact, order, answer](rig.Start(t, "node", append(options, rig.Timeout(hang), rig.Spec(cfg), rig.Args(listen))...))
+	return &child{agent, agent.Card, t}
 }
 
 func (c *child) must(o order) answer {
 	c.t.Helper()
-	a := c.ask(o)
+	a := c.Ask(o)
 	require.Empty(c.t, a.Err, "%v: %s", c, o.Verb)
 	return a
 }
@@ -168,7 +140,7 @@ func (c *child) flood(w way, to contact) {
 func (c *child) requireFloodLost() {
 	c.t.Helper()
 	for _, v := range []verb{doOutcome, doDone} {
-		a := c.ask(order{Verb: v})
+		a := c.Ask(order{Verb: v})
 		require.True(c.t, a.Lost, "%s: %s", v, a.Err)
 	}
 }
@@ -208,8 +180,8 @@ type actor struct {
 }
 
 func playNode(parent *rig.Parent) error {
-	var cfg config.Config
-	if err := json.Unmarshal([]byte(parent.Args[0]), &cfg); err != nil {
+	cfg, err := rig.ReadSpec[config.Config](parent)
+	if err != nil {
 		return err
 	}
 	node, err := sdk.Open(context.Background(), cfg, sdk.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
@@ -220,19 +192,10 @@ func playNode(parent *rig.Parent) error {
 	if a.service, err = newService(node, cfg, parent.Args[1]); err != nil {
 		return err
 	}
-	out := json.NewEncoder(os.Stdout)
-	for err = out.Encode(a.service.contact); err == nil; {
-		var line string
-		var o order
-		if line, err = parent.Line(); errors.Is(err, io.EOF) {
-			return node.Close()
-		}
-		if err = errors.Join(err, json.Unmarshal([]byte(line), &o)); err != nil {
-			break
-		}
-		err = out.Encode(a.attempt(o))
+	if err := rig.Serve(parent, a.service.contact, func(o order) (answer, error) { return a.attempt(o), nil }); err != nil {
+		return err
 	}
-	return err
+	return node.Close()
 }
 
 func (a *actor) attempt(o order) answer {

@@ -72,7 +72,7 @@ func TestADialerKilledInTheHandshakeIsNeverAccepted(t *testing.T) {
 		for i, turn := range killTurns() {
 			victim := spawn(t, cfg)
 			gate := holdAt(t, contact{Listen: listener.Addr().String()}, turn)
-			victim.tell(order{Verb: doCrowd, To: &gate.contact, Count: 1})
+			victim.Tell(order{Verb: doCrowd, To: &gate.contact, Count: 1})
 			await(t, fmt.Sprint("turn ", turn), gate.reached)
 			victim.Kill()
 			gate.release()
@@ -110,9 +110,9 @@ func TestASideSuspendedInTheHandshakeGoesOnWhenResumed(t *testing.T) {
 			require.NoError(t, await(t, "Dial", dialled), "the listener was suspended at turn %d", turn)
 
 			gate = holdAt(t, own.contact, turn)
-			other.tell(order{Verb: doConnect, Way: w, To: &gate.contact})
+			other.Tell(order{Verb: doConnect, Way: w, To: &gate.contact})
 			interrupt(gate)
-			require.Empty(t, other.hear().Err, "the dialer was suspended at turn %d", turn)
+			require.Empty(t, other.Hear().Err, "the dialer was suspended at turn %d", turn)
 		}
 	})
 }

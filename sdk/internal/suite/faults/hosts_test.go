@@ -92,7 +92,7 @@ func TestAStrangerAtOneOfAnAddressesPortsLearnsNothingAndStopsNoOne(t *testing.T
 	editAddress(t, owner.Address, func(a *wire.Address) { real, secret = a.Contacts[0], a.Secret })
 	editAddress(t, wrong.Address, func(a *wire.Address) { anotherNode = a.Contacts[0] })
 	silent, _ := overhear(t, "")
-	curious, heard := overhear(t, preamble+step(fmt.Sprintf(`{"nonce":%s}`, toJSON(t, randomBytes(32))))+step(`{}`))
+	curious, heard := overhear(t, preamble+step(fmt.Sprintf(`{"nonce":%s}`, rig.JSON(t, randomBytes(32))))+step(`{}`))
 	passesOn := netip.MustParseAddrPort(relay(t, real.String(), func(_ int, data []byte) []byte { return data }))
 
 	owner.Address = editAddress(t, owner.Address, func(a *wire.Address) { a.Contacts = []netip.AddrPort{passesOn} })
@@ -157,7 +157,7 @@ func TestAServerThatPublishesOnlyItsListenerIsToldWhichPortIsMissing(t *testing.
 	server := spawnAt(t, config.Config{}, ":7000", rig.In(inside))
 	server.Listen = public.String() + ":7000"
 	client := spawnAt(t, config.Config{}, "127.0.0.1:0", rig.In(outside))
-	failure := client.ask(order{Verb: doConnect, Way: dialledMsg, To: &server.contact}).Err
+	failure := client.Ask(order{Verb: doConnect, Way: dialledMsg, To: &server.contact}).Err
 	port := regexp.MustCompile(`publish TCP port (\d+) .* bind = "0.0.0.0:(\d+)"`).FindStringSubmatch(failure)
 	require.NotNil(t, port, failure)
 	require.Equal(t, port[1], port[2])

@@ -18,6 +18,7 @@ import (
 
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/tools/rig"
 )
 
 // The stated limits.
@@ -126,7 +127,7 @@ func TestAHandshakeStepIsLimited(t *testing.T) {
 		require.ErrorContains(t, err, refusal)
 	}
 
-	hello := fmt.Sprintf(`{"nonce":%s}`, toJSON(t, randomBytes(32)))
+	hello := fmt.Sprintf(`{"nonce":%s}`, rig.JSON(t, randomBytes(32)))
 	conn := rawDial(t, listener.Addr().String())
 	_, err := io.WriteString(conn, preamble+step(hello+strings.Repeat(" ", maxStep-len(hello)))+step("not JSON"))
 	require.NoError(t, err)

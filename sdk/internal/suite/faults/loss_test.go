@@ -349,7 +349,7 @@ func TestAPartitionLosesThePeerOnBothSidesUntilItHeals(t *testing.T) {
 			// An RDM endpoint still has its old socket, whose retransmission has backed off, and
 			// the window takes no writer until what was on that has landed.
 			eventually(t, func() error {
-				if failure := from.ask(order{Verb: doConnect, Way: w, To: &to.contact}).Err; failure != "" {
+				if failure := from.Ask(order{Verb: doConnect, Way: w, To: &to.contact}).Err; failure != "" {
 					return errors.New(failure)
 				}
 				return nil

@@ -85,7 +85,7 @@ func TestConnectingWorksAsSoonAsALinkIsBack(t *testing.T) {
 		owner := s.owner(cfg, mib)
 		early, late := spawnAt(t, cfg, "127.0.0.1:0", rig.In(s.west)), spawnAt(t, cfg, "127.0.0.1:0", rig.In(s.west))
 		s.east.IP("link", "set", s.inEast.Name, "arp", "off")
-		early.tell(order{Verb: doReach, Way: w, To: &owner.contact})
+		early.Tell(order{Verb: doReach, Way: w, To: &owner.contact})
 		time.Sleep(2400 * time.Millisecond)
 		s.east.IP("link", "set", s.inEast.Name, "arp", "on")
 		late.must(order{Verb: doReach, Way: w, To: &owner.contact})
@@ -100,10 +100,10 @@ func TestAPeerLostInTheMiddleOfAReadHarmsNoLaterOne(t *testing.T) {
 	owner := s.owner(cfg, mib)
 	client := s.clients(dialledMsg, cfg, owner, 1)[0]
 	for range 3 {
-		client.tell(order{Verb: doLoad, Load: load{Lanes: 4, Size: mib, For: time.Minute}})
+		client.Tell(order{Verb: doLoad, Load: load{Lanes: 4, Size: mib, For: time.Minute}})
 		time.Sleep(300 * time.Millisecond)
 		heal := outages["silent"](s)
-		require.True(t, client.hear().Lost)
+		require.True(t, client.Hear().Lost)
 		heal()
 		client.must(order{Verb: doReach, Way: dialledMsg, To: &owner.contact})
 		for _, write := range []bool{false, true} {
@@ -140,7 +140,7 @@ func TestAPeerThatWasGivenUpIsToldSo(t *testing.T) {
 		requirePeers(t, node, 0)
 		await(t, "a moment to pass", within(t, moment).Done())
 		sleeper.Resume()
-		require.Contains(t, sleeper.ask(order{Verb: doDone}).Err, "it gave this node up")
+		require.Contains(t, sleeper.Ask(order{Verb: doDone}).Err, "it gave this node up")
 	})
 }
 
@@ -160,10 +160,10 @@ func TestAFirewallThatRefusesNewConnectionsLosesNoOne(t *testing.T) {
 	sender := s.clients(greetedRDM, cfg, owner, 1)[0]
 	s.east.Filter(`table inet wall { chain in { type filter hook input priority 0; tcp flags syn counter reject with tcp reset; }; }`)
 	owner.Suspend()
-	sender.tell(order{Verb: doExercise})
+	sender.Tell(order{Verb: doExercise})
 	time.Sleep(2 * time.Second)
 	owner.Resume()
-	require.Empty(t, sender.hear().Err)
+	require.Empty(t, sender.Hear().Err)
 }
 
 func TestAPeerWhoseFabricIsCutOffIsLostThoughItsProcessAnswers(t *testing.T) {
@@ -174,7 +174,7 @@ func TestAPeerWhoseFabricIsCutOffIsLostThoughItsProcessAnswers(t *testing.T) {
 	cfg.Bind = ""
 	client := s.clients(dialledMsg, cfg, owner, 1)[0]
 	s.east.Filter(`table inet wall { chain in { type filter hook input priority 0; tcp dport 7001 drop; }; }`)
-	a := client.ask(order{Verb: doLoad, Load: load{Lanes: 1, Size: mib}})
+	a := client.Ask(order{Verb: doLoad, Load: load{Lanes: 1, Size: mib}})
 	require.True(t, a.Lost, a.Err)
 	require.Regexp(t, `over tcp for .*; is the fabric's traffic blocked\?|it gave this node up`, a.Err)
 }

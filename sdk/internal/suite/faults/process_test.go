@@ -4,7 +4,6 @@ package faults
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -30,8 +29,8 @@ func inherited() (string, error) {
 
 // playHeirs connects two nodes beside a socket of the application's that is meant to be inherited.
 func playHeirs(parent *rig.Parent) error {
-	var w way
-	if err := json.Unmarshal([]byte(parent.Args[0]), &w); err != nil {
+	w, err := rig.ReadSpec[way](parent)
+	if err != nil {
 		return err
 	}
 	own, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
@@ -61,7 +60,7 @@ func TestAChildProcessInheritsOnlyTheApplicationsDescriptors(t *testing.T) {
 	needLibrary(t)
 	for _, w := range tcpWays {
 		t.Run(w.String(), func(t *testing.T) {
-			c := rig.Start(t, "heirs", rig.Args(toJSON(t, w)))
+			c := rig.Start(t, "heirs", rig.Spec(w))
 			require.Equal(t, fmt.Sprintf("%q", c.Line()), c.Line())
 		})
 	}
@@ -179,7 +178,7 @@ func TestAClientOutOfDescriptorsIsToldTheLimit(t *testing.T) {
 		for spare := range 2 {
 			client := spawn(t, w.config(never))
 			client.leaveDescriptors(spare)
-			require.Contains(t, client.ask(order{Verb: doConnect, Way: w, To: &server.contact}).Err, "the limit on file descriptors is")
+			require.Contains(t, client.Ask(order{Verb: doConnect, Way: w, To: &server.contact}).Err, "the limit on file descriptors is")
 			client.limit(unix.RLIMIT_NOFILE, 1024)
 			client.connect(w, server.contact)
 		}
@@ -202,7 +201,7 @@ func TestAProcessOutOfMemoryIsToldTheLimitAndLosesNoMessage(t *testing.T) {
 	message := alloc(t, node, size).All()
 	background(func() error { return peer.SendSpan(context.Background(), idleTag, message) })
 	for _, o := range []order{{Verb: doExpose, Count: size}, {Verb: doReceive}} {
-		require.Regexp(t, "the limit on the process's address space is .*ulimit -v", receiver.ask(o).Err)
+		require.Regexp(t, "the limit on the process's address space is .*ulimit -v", receiver.Ask(o).Err)
 	}
 	require.Equal(t, 1, receiver.must(order{Verb: doStats}).Stats.Held)
 	peer.requireWorks(t)

@@ -31,7 +31,7 @@ func TestRevokeStopsALiveWriter(t *testing.T) {
 		require.NoError(t, owner.window.Revoke(bounded(t)))
 		fill(owner.region.Bytes(), poison)
 
-		outcome := writer.ask(order{Verb: doOutcome})
+		outcome := writer.Ask(order{Verb: doOutcome})
 		require.True(t, outcome.Revoked, outcome.Err)
 		require.Equal(t, 1, node.Stats().Peers, "a writer that gives way keeps its connection")
 		require.NoError(t, writer.Wait())
@@ -50,7 +50,7 @@ func TestRevokeWaitsForAWriterThatIsSuspendedBriefly(t *testing.T) {
 		writer.Resume()
 		require.NoError(t, owner.window.Revoke(bounded(t)))
 		fill(owner.region.Bytes(), poison)
-		outcome := writer.ask(order{Verb: doOutcome})
+		outcome := writer.Ask(order{Verb: doOutcome})
 		require.True(t, outcome.Revoked, outcome.Err)
 		require.NoError(t, writer.Wait())
 		requirePeers(t, node, 0)
@@ -67,9 +67,9 @@ func TestRevokeCutsOffAWriterThatStaysSuspended(t *testing.T) {
 
 	writer.Resume()
 	// The revocation and the hang-up both wait in its sockets, and either may be read first.
-	outcome := writer.ask(order{Verb: doOutcome})
+	outcome := writer.Ask(order{Verb: doOutcome})
 	require.True(t, outcome.Lost || outcome.Revoked, outcome.Err)
-	done := writer.ask(order{Verb: doDone})
+	done := writer.Ask(order{Verb: doDone})
 	require.True(t, done.Lost, done.Err)
 	require.NoError(t, writer.Wait())
 	requireFilled(t, owner.region.Bytes(), poison)
@@ -88,9 +88,9 @@ func TestRevokeQuarantinesWhatASuspendedWriterMayStillReach(t *testing.T) {
 		successor := serve(t, node, w.config(brief()))
 
 		writer.Resume()
-		outcome := writer.ask(order{Verb: doOutcome})
+		outcome := writer.Ask(order{Verb: doOutcome})
 		require.True(t, outcome.Lost || outcome.Revoked, outcome.Err)
-		done := writer.ask(order{Verb: doDone})
+		done := writer.Ask(order{Verb: doDone})
 		require.True(t, done.Lost, done.Err)
 		writer.connect(w, successor.contact)
 		requireFilled(t, successor.region.Bytes()[:floodSize], 0)
@@ -114,8 +114,8 @@ func TestQuarantinedPagesStayUntilTheSilentPeerIsDone(t *testing.T) {
 		"resumed": func(c *child, w way, owner contact) {
 			// Its node keeps its socket, so only its next connection shows that the last bytes are in.
 			c.Resume()
-			c.ask(order{Verb: doOutcome})
-			c.ask(order{Verb: doDone})
+			c.Ask(order{Verb: doOutcome})
+			c.Ask(order{Verb: doDone})
 			c.connect(w, owner)
 		},
 	} {

@@ -19,10 +19,10 @@ func gather(t testing.TB, hub *child, w way, peerTimeout time.Duration, processe
 	crowd := make([]*child, processes)
 	for i := range crowd {
 		crowd[i] = spawn(t, w.config(peerTimeout))
-		crowd[i].tell(order{Verb: doCrowd, To: &hub.contact, Count: count / processes})
+		crowd[i].Tell(order{Verb: doCrowd, To: &hub.contact, Count: count / processes})
 	}
 	for _, c := range crowd {
-		require.Empty(t, c.hear().Err)
+		require.Empty(t, c.Hear().Err)
 	}
 	return crowd
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/tools/rig"
 )
 
 // spellings returns the ways in which fmt and slog could show some bytes.
@@ -107,11 +108,11 @@ func requireQuoted(t testing.TB, text string) {
 
 func TestADialersTextIsQuoted(t *testing.T) {
 	t.Parallel()
-	nonce := step(fmt.Sprintf(`{"nonce":%s}`, toJSON(t, randomBytes(32))))
+	nonce := step(fmt.Sprintf(`{"nonce":%s}`, rig.JSON(t, randomBytes(32))))
 	for name, says := range map[string]string{
 		"in place of the preamble": hostile,
-		"in a refusal":             preamble + step(`{"refusal":`+toJSON(t, hostile)+`}`),
-		"as a provider":            preamble + nonce + step(`{"transports":[{"provider":`+toJSON(t, hostile)+`}]}`),
+		"in a refusal":             preamble + step(`{"refusal":`+rig.JSON(t, hostile)+`}`),
+		"as a provider":            preamble + nonce + step(`{"transports":[{"provider":`+rig.JSON(t, hostile)+`}]}`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			log := new(logbook)
@@ -129,7 +130,7 @@ func TestAListenersTextIsQuotedAndCutShort(t *testing.T) {
 	node := open(t, dialledMsg.config(never))
 	for name, says := range map[string]string{
 		"in place of the preamble": hostile,
-		"in a refusal":             preamble + step(`{"refusal":`+toJSON(t, hostile+strings.Repeat("x", 30_000))+`}`),
+		"in a refusal":             preamble + step(`{"refusal":`+rig.JSON(t, hostile+strings.Repeat("x", 30_000))+`}`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := node.Dial(bounded(t), recite(t, says))

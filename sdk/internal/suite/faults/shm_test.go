@@ -35,17 +35,12 @@ func spawnSHM(t *testing.T, peerTimeout time.Duration) (*child, string) {
 	return c, file
 }
 
-// skipIfStuck gives a survivor some time to carry out an order. If it does not,
-// the test is skipped when the library is to blame, and fails when the SDK is.
-func skipIfStuck(t *testing.T, survivor *child, o order) answer {
+// unstuck gives a survivor an order, and fails the test with its stacks if it hangs.
+func unstuck(t *testing.T, survivor *child, o order) answer {
 	t.Helper()
-	o.Limit = 4 * brief()
-	a := survivor.ask(o)
-	if a.Stacks == "" {
-		return a
-	}
-	require.Regexp(t, `\[syscall[^\n]*\n(.*\n){0,2}.*_C2?func_weft_`, a.Stacks, "%s hangs outside libfabric", o.Verb)
-	t.Skipf("%s: libfabric's shm is stuck on a lock that the victim held", o.Verb)
+	o.Limit = hang / 2
+	a := survivor.Ask(o)
+	require.Empty(t, a.Stacks, "%s hangs", o.Verb)
 	return a
 }
 
@@ -66,12 +61,12 @@ func TestSHMPeerThatIsKilledWhenIdleCanBeReplaced(t *testing.T) {
 		survivor.connect(w, victim.contact)
 		await(t, "the victim to stop polling", within(t, moment).Done())
 		victim.Kill()
-		a := skipIfStuck(t, survivor, order{Verb: doDone})
+		a := unstuck(t, survivor, order{Verb: doDone})
 		require.True(t, a.Lost, a.Err)
 		requireGone(t, file)
 
 		successor, _ := spawnSHM(t, w.killTimeout())
-		require.Empty(t, skipIfStuck(t, survivor, order{Verb: doConnect, Way: w, To: &successor.contact}).Err)
+		require.Empty(t, unstuck(t, survivor, order{Verb: doConnect, Way: w, To: &successor.contact}).Err)
 	})
 }
 
@@ -84,13 +79,13 @@ func TestSHMPeerThatIsKilledInMidStreamIsLost(t *testing.T) {
 		survivor.flood(w, victim.contact)
 		victim.Kill()
 		for _, v := range []verb{doOutcome, doDone} {
-			a := skipIfStuck(t, survivor, order{Verb: v})
+			a := unstuck(t, survivor, order{Verb: v})
 			require.True(t, a.Lost, "%s: %s", v, a.Err)
 		}
 		requireGone(t, file)
 
 		successor, _ := spawnSHM(t, brief())
-		a := skipIfStuck(t, survivor, order{Verb: doConnect, Way: w, To: &successor.contact})
+		a := unstuck(t, survivor, order{Verb: doConnect, Way: w, To: &successor.contact})
 		require.True(t, a.Err == "" || a.Lost, a.Err)
 	})
 }
@@ -101,7 +96,7 @@ func TestSHMPeerThatIsSuspendedIsLostAndKeepsItsFile(t *testing.T) {
 		victim, file := spawnSHM(t, brief())
 		survivor.connect(w, victim.contact)
 		victim.Suspend()
-		a := skipIfStuck(t, survivor, order{Verb: doDone})
+		a := unstuck(t, survivor, order{Verb: doDone})
 		require.True(t, a.Lost, a.Err)
 
 		victim.Resume()
@@ -116,10 +111,10 @@ func TestSHMPeerThatIsSuspendedBrieflyGoesOn(t *testing.T) {
 		victim, _ := spawnSHM(t, never)
 		survivor.connect(w, victim.contact)
 		victim.Suspend()
-		survivor.tell(order{Verb: doFlood})
+		survivor.Tell(order{Verb: doFlood})
 		await(t, "a moment to pass", within(t, moment).Done())
 		victim.Resume()
-		require.Empty(t, survivor.hear().Err)
+		require.Empty(t, survivor.Hear().Err)
 		require.Equal(t, floodChecksum(), victim.must(order{Verb: doChecksum, Count: floodSize}).CRC)
 	})
 }

@@ -64,7 +64,7 @@ func (s site) clients(w way, cfg config.Config, owner *child, count int) []*chil
 
 func startAll(clients []*child, l load) {
 	for _, c := range clients {
-		c.tell(order{Verb: doLoad, Load: l})
+		c.Tell(order{Verb: doLoad, Load: l})
 	}
 }
 
@@ -75,7 +75,7 @@ func finishAll(t testing.TB, owner *child, clients []*child) float64 {
 	var bytes int64
 	var times []time.Time
 	for _, c := range clients {
-		a := c.hear()
+		a := c.Hear()
 		require.Empty(t, a.Err)
 		bytes, times = bytes+a.Toll.Bytes, append(times, a.Toll.Began, a.Toll.End)
 	}
@@ -141,7 +141,7 @@ func TestATargetThatIsSlowToTouchItsPagesIsNotLost(t *testing.T) {
 		cfg := w.config(timeout)
 		cfg.ProgressDeadline = 0
 		owner, writer := spawn(t, cfg), spawn(t, cfg)
-		a := owner.ask(order{Verb: doExposeSlow, Count: size, Delay: 5 * timeout / 2 / pages})
+		a := owner.Ask(order{Verb: doExposeSlow, Count: size, Delay: 5 * timeout / 2 / pages})
 		if strings.Contains(a.Err, "userfaultfd") {
 			rig.Missing(t, "the right to slow the kernel's page faults down; run as root: "+a.Err)
 		}

@@ -2,7 +2,6 @@ package multirail
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -250,7 +249,7 @@ func TestWorkCarriesOnWhenATCPLinkGoesDown(t *testing.T) {
 
 				// The link that goes down also carries the handshake's connection.
 				h := startHost(t, hostSpec{Config: cfg, Listen: farFirst.Addr.String() + ":0"}, rig.In(far))
-				c := rig.Start(t, "client", rig.In(near), rig.Args(encode(t, clientSpec{cfg, h.card, name})))
+				c := rig.Start(t, "client", rig.In(near), rig.Spec(clientSpec{cfg, h.card, name}))
 				for line := c.Line(); line != "done"; line = c.Line() {
 					if line == "pause" {
 						h.Suspend()
@@ -280,8 +279,8 @@ func (exiting) Errorf(format string, args ...any) { fmt.Fprintf(os.Stderr, forma
 func (exiting) FailNow()                          { os.Exit(1) }
 
 func playClient(parent *rig.Parent) error {
-	var spec clientSpec
-	if err := json.Unmarshal([]byte(parent.Args[0]), &spec); err != nil {
+	spec, err := rig.ReadSpec[clientSpec](parent)
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)

@@ -3,17 +3,13 @@ package multirail
 import (
 	"context"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"os"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
@@ -59,8 +55,8 @@ type card struct {
 }
 
 func playHost(parent *rig.Parent) (err error) {
-	var spec hostSpec
-	if err := json.Unmarshal([]byte(parent.Args[0]), &spec); err != nil {
+	spec, err := rig.ReadSpec[hostSpec](parent)
+	if err != nil {
 		return err
 	}
 	ctx := context.Background()
@@ -93,23 +89,7 @@ func playHost(parent *rig.Parent) (err error) {
 			return err
 		}
 	}
-	text, err := json.Marshal(c)
-	if err != nil {
-		return err
-	}
-	parent.Send("ready %s", text)
-
-	for {
-		line, err := parent.Line()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		answer, err := obey(ctx, node, window, line)
-		if err != nil {
-			return fmt.Errorf("%s: %w", line, err)
-		}
-		parent.Send("ok %s", answer)
-	}
+	return rig.Serve(parent, c, func(line string) (string, error) { return obey(ctx, node, window, line) })
 }
 
 func (spec hostSpec) expose(node *sdk.Node) (*sdk.Window, error) {
@@ -187,7 +167,7 @@ func obey(ctx context.Context, node *sdk.Node, window *sdk.Window, line string) 
 
 // host is the test's handle on playHost.
 type host struct {
-	*rig.Child
+	*rig.Agent[card, string, string]
 	card
 }
 
@@ -196,21 +176,11 @@ func startHost(t *testing.T, spec hostSpec, options ...rig.Option) *host {
 	if spec.Listen == "" {
 		spec.Listen = "127.0.0.1:0"
 	}
-	h := &host{Child: rig.Start(t, "host", append(options, rig.Args(encode(t, spec)))...)}
-	require.NoError(t, json.Unmarshal([]byte(h.Expect("ready")), &h.card))
-	return h
+	agent := rig.Meet[card, string, string](rig.Start(t, "host", append(options, rig.Spec(spec))...))
+	return &host{agent, agent.Card}
 }
 
-func encode[T hostSpec | clientSpec](t *testing.T, spec T) string {
-	text, err := json.Marshal(spec)
-	require.NoError(t, err)
-	return string(text)
-}
-
-func (h *host) ask(format string, args ...any) string {
-	h.Send(format, args...)
-	return h.Expect("ok")
-}
+func (h *host) ask(format string, args ...any) string { return h.Ask(fmt.Sprintf(format, args...)) }
 
 // holds reports whether the host's own processor sees data in its window.
 func (h *host) holds(offset int, data []byte) bool {
