@@ -41,6 +41,7 @@
 //   - On the older device, efa-direct also needs mode FI_RX_CQ_DATA, or fi_getinfo
 //     gives FI_ENODATA. Where that mode is offered, on either device, a write with
 //     immediate data consumes a receive, which may be empty.
+//   - Plain efa uses shm, and not the device, within a process, unless it is asked for FI_REMOTE_COMM.
 //   - Never offer FI_MSG_PREFIX. Plain efa accepts it, then misplaces the payload.
 //   - Without the fabric name and endpoint type, each device is listed three times:
 //     NAME-rdm in efa-direct, NAME-rdm in efa, and NAME-dgrm in efa.

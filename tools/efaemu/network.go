@@ -74,8 +74,6 @@ func (n *Network) Env(o Options) ([]string, error) {
 		"LD_PRELOAD="+strings.Join(preload, ":"),
 		"SYSFS_PATH="+sysfs,
 		"WEFT_LIBFABRIC="+found.libfabric,
-		// Otherwise plain efa would bypass the device within a machine.
-		"FI_EFA_ENABLE_SHM_TRANSFER=0",
 	), nil
 }
 

@@ -52,6 +52,9 @@ func findDevice(s setup) (info *sys.Info, err error) {
 	}
 	defer sys.Freeinfo(hints)
 	hints.Caps, hints.Mode = sys.FI_MSG|sys.FI_RMA, sys.FI_CONTEXT2
+	if s.fabric == plain {
+		hints.Caps |= sys.FI_REMOTE_COMM
+	}
 	if s.rxCQData {
 		hints.Mode |= sys.FI_RX_CQ_DATA
 	}

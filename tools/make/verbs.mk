@@ -3,8 +3,7 @@
 VERBSVM = $(GO) run ./tools/verbsvm
 # The packages that have tests for the guest alone; sdk is one.
 VERBS_PKGS = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build verbsvm' .)))
-# With the default universe, an RDM endpoint asks for a larger queue than Soft-RoCE has.
-VERBSVM_TEST = $(VERBSVM) test -env WEFT_TEST_PROVIDERS=verbs/msg,verbs/rdm -env FI_UNIVERSE_SIZE=8 $(TESTFLAGS)
+VERBSVM_TEST = $(VERBSVM) test -env WEFT_TEST_PROVIDERS=verbs/msg,verbs/rdm $(TESTFLAGS)
 
 .PHONY: test-verbs test-verbs-full lint-verbs
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +37,7 @@ type Description struct {
 
 // LoadLibrary loads libfabric with its registration cache off, if that is still possible.
 func LoadLibrary() error {
+	fitUniverse()
 	if err := sys.DisableMRCache(); err != nil && !errors.Is(err, sys.ErrMRCacheOn) {
 		return err
 	}
@@ -51,14 +51,9 @@ func Expect(providers []config.Provider) {
 	if !slices.Contains(providers, config.Verbs) {
 		return
 	}
-	turnOn := func(name string) {
-		if os.Getenv(name) == "" {
-			_ = os.Setenv(name, "1") // the name is valid
-		}
-	}
-	turnOn("FI_OFI_RXM_USE_SRX")
+	setDefault("FI_OFI_RXM_USE_SRX", "1")
 	if keepsBrokenConnections(config.Verbs) {
-		turnOn("FI_AV_REMOVE_CLEANUP")
+		setDefault("FI_AV_REMOVE_CLEANUP", "1")
 	}
 }
 
@@ -98,6 +93,9 @@ func hintsFor(provider config.Provider, endpoint config.Endpoint, source Source,
 		hint{"the device cannot do both FI_MSG and FI_RMA (hint caps)", func(q *query) {
 			if q.hints.Caps = sys.FI_MSG | sys.FI_RMA; atomics {
 				q.hints.Caps |= sys.FI_ATOMIC
+			}
+			if provider == config.EFA {
+				q.hints.Caps |= sys.FI_REMOTE_COMM // alone, it keeps libfabric's shm out of traffic within a host
 			}
 		}},
 		hint{"the provider needs a mode beyond FI_CONTEXT2 and FI_RX_CQ_DATA (hint mode)", func(q *query) {
@@ -169,8 +167,16 @@ func find(provider config.Provider, endpoint config.Endpoint, source Source) (li
 		sys.Freeinfo(list)
 		return nil, nil, errors.New("it offers only layers or addresses that Weft does not use; on verbs, give the device an IP address")
 	}
+	if provider == config.EFA {
+		for _, info := range usable {
+			info.TxAttr.Size, info.RxAttr.Size = min(info.TxAttr.Size, plainEFADepth), min(info.RxAttr.Size, plainEFADepth)
+		}
+	}
 	return list, usable, nil
 }
+
+// plainEFADepth bounds the queues of plain efa, which pins 9 KiB for each entry: over 100 MiB a device at their full depth.
+const plainEFADepth = 1024
 
 func explain(hints []hint, err error) error {
 	library, _ := sys.Library()

@@ -2,7 +2,6 @@ package multirail
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"log/slog"
 	"os"
@@ -192,20 +191,11 @@ type lab struct {
 	allowed func(*efaemu.Violations)
 }
 
-// lean shortens the queues under plain efa, which gives each slot a buffer when
-// it is first polled.
-func lean(provider config.Provider, devices efaemu.Options) efaemu.Options {
-	if provider == config.EFA {
-		devices.ReceiveQueueDepth, devices.SendQueueDepth = 512, cmp.Or(devices.SendQueueDepth, 256)
-	}
-	return devices
-}
-
 // onEFA runs body in a process that has emulated devices, and fails the test if
 // any process misused one.
 func onEFA(t *testing.T, provider config.Provider, devices efaemu.Options, body func(*testing.T, *lab)) {
 	t.Parallel()
-	network := efaemu.Rerun(t, lean(provider, devices))
+	network := efaemu.Rerun(t, devices)
 	if network == nil {
 		return
 	}
@@ -237,7 +227,7 @@ func onFabrics(t *testing.T, devices efaemu.Options, body func(*testing.T, *lab)
 func (l *lab) host() *host { return startHost(l.t, hostSpec{Config: settings(l.provider)}) }
 
 func (l *lab) hostWith(devices efaemu.Options, spec hostSpec) *host {
-	env, err := l.Env(lean(l.provider, devices))
+	env, err := l.Env(devices)
 	require.NoError(l.t, err)
 	if spec.Config.Providers == nil {
 		spec.Config = settings(l.provider)

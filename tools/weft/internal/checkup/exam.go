@@ -133,11 +133,21 @@ func (e *Exam) Providers() {
 				e.Add(OK, p.String(), describe(c), "")
 			}
 		}
+		e.efaRights(p)
 		for _, r := range e.Selection.Rejected {
 			if r.Provider == p {
 				e.Add(verdict, p.String(), "not usable: "+r.Reason.Error(), e.fix(r))
 			}
 		}
+	}
+}
+
+// efaRights warns of a libfabric that gives every registration on EFA every right.
+func (e *Exam) efaRights(p config.Provider) {
+	usable := slices.ContainsFunc(e.Selection.Choices, func(c provider.Choice) bool { return c.Provider == p })
+	if usable && IsEFA(p) && uint32(e.Library) < sys.FI_VERSION(2, 5) {
+		e.Add(Warning, p.String(), fmt.Sprintf("libfabric %v lets peers write to all registered memory: only Weft's own check keeps "+
+			"a ReadOnly window unwritten, and read-only mappings cannot be registered", e.Library), "install libfabric 2.5 or later")
 	}
 }
 

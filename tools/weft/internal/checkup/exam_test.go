@@ -126,3 +126,16 @@ func TestFIProviderKeepsOrDrops(t *testing.T) {
 		assert.Equal(t, want, hides(filter, "efa"), filter)
 	}
 }
+
+func TestALibfabricThatWidensRightsOnEFAIsPointedOut(t *testing.T) {
+	for minor, warned := range map[uint32]bool{4: true, 5: false} {
+		var out strings.Builder
+		e := Exam{
+			Report: NewReport(&out), Library: sys.Release(sys.FI_VERSION(2, minor)),
+			Config:    config.Config{Providers: []config.Provider{config.EFADirect}},
+			Selection: provider.Selection{Choices: []provider.Choice{{Provider: config.EFADirect}}},
+		}
+		e.Providers()
+		assert.Equal(t, warned, strings.Contains(out.String(), "install libfabric 2.5 or later"), out.String())
+	}
+}
