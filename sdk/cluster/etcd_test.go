@@ -63,11 +63,13 @@ func (e *etcd) start() {
 	require.NoError(e.t, err)
 }
 
-func (e *etcd) newClient() *clientv3.Client {
-	client, err := dialEtcd("127.0.0.1", grpc.WithContextDialer(func(_ context.Context, address string) (c net.Conn, err error) {
-		err = e.host.Do(func() error { c, err = net.Dial("tcp", address); return err })
-		return c, err
-	}))
+func (e *etcd) dial(_ context.Context, address string) (c net.Conn, err error) {
+	err = e.host.Do(func() error { c, err = net.Dial("tcp", address); return err })
+	return c, err
+}
+
+func (e *etcd) newClient(options ...grpc.DialOption) *clientv3.Client {
+	client, err := dialEtcd("127.0.0.1", append(options, grpc.WithContextDialer(e.dial))...)
 	require.NoError(e.t, err)
 	e.t.Cleanup(func() { _ = client.Close() })
 	return client

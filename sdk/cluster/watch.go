@@ -18,10 +18,6 @@ import (
 	"github.com/weft-fabric/weft/sdk"
 )
 
-// auditEvery is how often a watch is checked against etcd. One that resumes on an
-// etcd which has lost its data gets no error, and may get no events either.
-const auditEvery = 5 * time.Second
-
 // EventKind says what happened to a member.
 type EventKind uint8
 
@@ -70,6 +66,9 @@ type follower struct {
 	known map[string]sighting
 	tell  func(Event, error) bool
 	done  bool // the consumer has stopped
+
+	revision int64 // the highest that etcd has shown since the keys were read
+	audits   int
 }
 
 type sighting struct {
@@ -119,6 +118,7 @@ func (f *follower) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	f.revision = all.Header.Revision
 	gone := maps.Clone(f.known)
 	for _, kv := range all.Kvs {
 		delete(gone, string(kv.Key))
@@ -140,6 +140,7 @@ func (f *follower) run(ctx context.Context) error {
 			if !open || response.Err() != nil {
 				return nil // a lasting fault will show in the next read
 			}
+			f.revision = max(f.revision, response.Header.Revision)
 			for _, event := range response.Events {
 				if event.Type == clientv3.EventTypeDelete {
 					f.remove(string(event.Kv.Key))
@@ -154,15 +155,6 @@ func (f *follower) run(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// stale compares the number of keys and the newest of them with etcd's.
-func (f *follower) stale(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	newest, err := f.client.Get(ctx, f.key, append(f.scope,
-		clientv3.WithSort(clientv3.SortByModRevision, clientv3.SortDescend), clientv3.WithLimit(1))...)
-	return err == nil && (newest.Count != int64(len(f.known)) || len(newest.Kvs) > 0 && !f.known[string(newest.Kvs[0].Key)].is(newest.Kvs[0]))
 }
 
 func (f *follower) put(kv *mvccpb.KeyValue) {
