@@ -1,7 +1,7 @@
 // Package provider finds out which libfabric providers and devices this host has,
 // which of them a configuration selects, and why the others were rejected. It
-// asks libfabric and reads the host's interfaces; it opens nothing. sdk.Open
-// calls it, so an application needs it only to diagnose.
+// asks libfabric and reads the host's interfaces and sysfs; it opens nothing.
+// sdk.Open calls it, so an application needs it only to diagnose.
 package provider
 
 import (
@@ -11,6 +11,7 @@ import (
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/hostnet"
+	"github.com/weft-fabric/weft/sdk/internal/topology"
 )
 
 // Device is a libfabric domain at one address, on one type of endpoint.
@@ -32,6 +33,11 @@ type Device struct {
 	Addr      netip.Addr   `json:"addr,omitzero"`
 	Interface string       `json:"interface,omitempty"`
 	Subnet    netip.Prefix `json:"subnet,omitzero"`
+
+	// PCIAddress is where it is on the PCI bus, such as "0000:10:1b.0". A virtual device has none.
+	PCIAddress string `json:"pci_address,omitempty"`
+	// NUMANode is the NUMA node that it is attached to, or -1 if the kernel names none.
+	NUMANode int `json:"numa_node"`
 
 	// MaxTransfer is the provider's largest operation in bytes. The SDK splits larger ones.
 	MaxTransfer int `json:"max_transfer"`
@@ -76,6 +82,8 @@ func (d *Device) moveTo(addr netip.Addr, host hostnet.Host) {
 	if d.Provider == config.TCP && local.Interface != "" {
 		d.Name = local.Interface
 	}
+	place := topology.Local().NIC(d.Name, d.Interface)
+	d.PCIAddress, d.NUMANode = string(place.PCI), int(place.Node)
 }
 
 // names returns what the interfaces key may call the device.

@@ -63,7 +63,9 @@ type listing struct {
 		Devices      []struct {
 			Name, Endpoint string
 			Stack          []string
-			MaxTransfer    int `json:"max_transfer"`
+			MaxTransfer    int    `json:"max_transfer"`
+			PCIAddress     string `json:"pci_address"`
+			NUMANode       *int   `json:"numa_node"`
 		}
 	}
 }
@@ -90,7 +92,7 @@ func TestInfoListsTheLibraryAndEveryProvider(t *testing.T) {
 
 	text := runWeft(t, nil, "info").stdout
 	assert.Contains(t, text, l.Library.Path)
-	assert.Regexp(t, `msg +libfabric tcp > lo +127.0.0.1`, text)
+	assert.Regexp(t, `msg +libfabric tcp > lo +127.0.0.1 +- +- `, text)
 
 	got := runWeft(t, []string{"WEFT_LIBFABRIC=/absent.so"}, "info", "--json")
 	assert.Equal(t, exitFailure, got.code)
@@ -106,5 +108,7 @@ func TestInfoShowsTheStackOfAnEmulatedEFA(t *testing.T) {
 	device := l.Providers[0].Devices[0]
 	assert.Equal(t, []string{"libfabric efa", "rdma-core efa", "rdmap16s27"}, device.Stack)
 	assert.Equal(t, 1<<20, device.MaxTransfer)
+	assert.Equal(t, "0000:10:1b.0", device.PCIAddress)
+	assert.NotNil(t, device.NUMANode)
 	assert.Equal(t, "2.6", l.Library.Version)
 }

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -27,9 +29,10 @@ func newInfoCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "info",
 		Short: "List this host's providers, devices and limits",
-		Long: `List the libfabric that was loaded, and each provider's devices with their limits
-and stack: libfabric's provider, rdma-core's driver if there is one, and the
-device. With --provider, list only that one. It opens no endpoint.`,
+		Long: `List the libfabric that was loaded, and each provider's devices with their PCI
+address, NUMA node, limits and stack: libfabric's provider, rdma-core's driver if
+there is one, and the device. With --provider, list only that one. It opens no
+endpoint.`,
 		Example: `  weft info
   weft info --provider efa-direct --json | jq -r '.providers[].devices[].name'`,
 		Args:              operands(),
@@ -153,11 +156,14 @@ func (inv *inventory) print(out io.Writer) error {
 			fmt.Fprintf(w, "\n%s: not available\n  %s\n", p.Name, p.Reason)
 			continue
 		}
-		fmt.Fprintf(w, "\n%s\n  ENDPOINT\tSTACK\tADDRESS\tMAX OP\tINJECT\tTX/RX DEPTH\tATOMICS\n", p.Name)
+		fmt.Fprintf(w, "\n%s\n  ENDPOINT\tSTACK\tADDRESS\tPCI\tNUMA\tMAX OP\tINJECT\tTX/RX DEPTH\tATOMICS\n", p.Name)
 		for _, d := range p.Devices {
-			address, largest, atomics := "-", "any", "by owner"
+			address, node, largest, atomics := "-", "-", "any", "by owner"
 			if d.Addr.IsValid() {
 				address = d.Addr.String()
+			}
+			if d.NUMANode >= 0 {
+				node = strconv.Itoa(d.NUMANode)
 			}
 			if d.MaxTransfer < math.MaxInt {
 				largest = humanize.IBytes(uint64(d.MaxTransfer))
@@ -165,8 +171,8 @@ func (inv *inventory) print(out io.Writer) error {
 			if d.Atomics {
 				atomics = "native"
 			}
-			fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%d\t%d/%d\t%s\n", d.Endpoint, strings.Join(d.Stack, " > "),
-				address, largest, d.InjectSize, d.TransmitDepth, d.ReceiveDepth, atomics)
+			fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\t%s\t%d\t%d/%d\t%s\n", d.Endpoint, strings.Join(d.Stack, " > "),
+				address, cmp.Or(d.PCIAddress, "-"), node, largest, d.InjectSize, d.TransmitDepth, d.ReceiveDepth, atomics)
 		}
 	}
 	return w.Flush()
