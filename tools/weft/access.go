@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/weft-fabric/weft/sdk"
 )
@@ -35,8 +36,7 @@ type access struct {
 	serverName    string
 }
 
-func (a *access) addFlags(cmd *cobra.Command, certUsage, caUsage string) {
-	flags := cmd.Flags()
+func (a *access) addFlags(flags *pflag.FlagSet, certUsage, caUsage string) {
 	flags.StringVar(&a.secretFile, "secret-file", "", "read the shared secret from `FILE`")
 	flags.StringVar(&a.cert, "tls-cert", "", certUsage)
 	flags.StringVar(&a.key, "tls-key", "", "the private key of --tls-cert, in PEM `FILE`")
@@ -44,19 +44,33 @@ func (a *access) addFlags(cmd *cobra.Command, certUsage, caUsage string) {
 }
 
 func (a *access) addListenFlags(cmd *cobra.Command) {
-	a.addFlags(cmd, "use TLS, with the certificate in PEM `FILE`", "admit only peers certified by an authority in PEM `FILE`")
+	a.addFlags(cmd.Flags(), "use TLS, with the certificate in PEM `FILE`", "admit only peers certified by an authority in PEM `FILE`")
 }
 
-func (a *access) addDialFlags(cmd *cobra.Command) {
-	a.addFlags(cmd, "use TLS, and present the certificate in PEM `FILE`", "use TLS, and trust only the authorities in PEM `FILE`")
-	cmd.Flags().BoolVar(&a.useTLS, "tls", false, "use TLS, and trust the system's authorities")
-	cmd.Flags().StringVar(&a.serverName, "tls-server-name", "", "use TLS, and expect a certificate for `NAME` in place of HOST")
+// addDialFlags is for a command that may dial, and perhaps listen instead.
+func (a *access) addDialFlags(flags *pflag.FlagSet) {
+	a.addFlags(flags, "use TLS, and present the certificate in PEM `FILE`", "use TLS, and trust only the authorities in PEM `FILE`")
+	flags.BoolVar(&a.useTLS, "tls", false, "use TLS, and trust the system's authorities")
+	flags.StringVar(&a.serverName, "tls-server-name", "", "use TLS, and expect a certificate for `NAME` in place of HOST")
+}
+
+func (a *access) wantsTLS() bool { return a.useTLS || a.cert != "" || a.ca != "" || a.serverName != "" }
+
+// refuseFlags fails if credentials were given to a run that stays on this host.
+func (a *access) refuseFlags(without string) error {
+	if *a != (access{}) {
+		return usagef("--secret-file and the TLS flags need %s", without)
+	}
+	return nil
 }
 
 // listenOptions also reports whether a peer has to prove anything.
 func (a *access) listenOptions(log *slog.Logger) (options []sdk.ConnOption, guarded bool, err error) {
 	if a.ca != "" && a.cert == "" {
 		return nil, false, usagef("--tls-ca needs --tls-cert and --tls-key")
+	}
+	if a.useTLS || a.serverName != "" {
+		return nil, false, usagef("--tls and --tls-server-name are for the side that dials; give this one --tls-cert and --tls-key")
 	}
 	config, authorities, err := a.tlsConfig()
 	if err != nil {
@@ -80,7 +94,7 @@ func (a *access) dialOptions(log *slog.Logger) ([]sdk.ConnOption, error) {
 	}
 	config.RootCAs, config.ServerName = authorities, a.serverName
 	options, err := a.secretOptions(log)
-	if a.useTLS || a.cert != "" || a.ca != "" || a.serverName != "" {
+	if a.wantsTLS() {
 		options = append(options, sdk.WithTLS(config))
 	}
 	return options, err

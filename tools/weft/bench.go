@@ -26,6 +26,7 @@ type benchFlags struct {
 	profile, targetProfile string
 	json                   bool
 	spawned                bool
+	access                 access
 }
 
 func newBenchCommand(g *globals) *cobra.Command {
@@ -36,7 +37,10 @@ func newBenchCommand(g *globals) *cobra.Command {
 		Long: `Run a benchmark between two processes: on loopback, or with --listen on one host
 and --connect on another. The listener serves one benchmark, whichever it is asked
 for, and exits. Every receiver counts and checks what arrives, and no figure is
-printed unless the checks of both sides pass.`,
+printed unless the checks of both sides pass.
+
+A shared secret (--secret-file or WEFT_SECRET) and TLS decide who may run one.
+Without them, whoever reaches the listener may.`,
 		Example: `  weft bench write --size 1MiB --crc
   weft bench pingpong --provider shm --json
   weft bench --listen 10.0.0.5:7000          # on one host
@@ -51,7 +55,7 @@ printed unless the checks of both sides pass.`,
 		SuggestionsMinimumDistance: 2,
 	}
 	flags := cmd.PersistentFlags()
-	flags.StringVar(&f.listen, "listen", "", "be the target, at `HOST:PORT`; whoever reaches it may run a benchmark")
+	flags.StringVar(&f.listen, "listen", "", "be the target, at `HOST:PORT`")
 	flags.StringVar(&f.connect, "connect", "", "use the target at `HOST:PORT`, and start none here")
 	flags.StringVar(&f.endpoint, "endpoint", "", "use endpoints of `TYPE` auto, msg or rdm")
 	flags.StringVar(&f.profile, "cpuprofile", "", "write this process's CPU profile of the timed run to `FILE`")
@@ -59,6 +63,7 @@ printed unless the checks of both sides pass.`,
 	flags.BoolVar(&f.json, "json", false, "print one JSON object")
 	flags.BoolVar(&f.spawned, "spawned", false, "be the target that another weft bench has started")
 	flags.Lookup("spawned").Hidden = true
+	f.access.addDialFlags(flags)
 
 	for _, kind := range benchKinds {
 		cmd.AddCommand(kind.command(f))
@@ -146,6 +151,9 @@ func (f *benchFlags) run(cmd *cobra.Command, plan trial.Plan) error {
 		return err
 	}
 	ctx, contender := cmd.Context(), bench.Contender{Config: cfg, Logger: f.logger()}
+	if err := f.credentials(&contender); err != nil {
+		return err
+	}
 	if f.spawned {
 		ctx = trial.WithParent(ctx)
 	}
@@ -157,6 +165,8 @@ func (f *benchFlags) run(cmd *cobra.Command, plan trial.Plan) error {
 			result, err = trial.InitiateChild(ctx, contender, plan, f.targetArgs(), profile)
 		case f.connect != "":
 			result, err = trial.Initiate(ctx, contender, plan, f.connect, profile)
+		case len(contender.Credentials) > 0:
+			err = f.serveAdmitted(ctx, contender, cmd.OutOrStdout(), profile)
 		default:
 			err = trial.ListenAndServe(ctx, contender, f.listen, cmd.OutOrStdout(), profile)
 		}

@@ -29,7 +29,7 @@ type dialer struct {
 
 func (d *dialer) addFlags(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&d.wait, "wait", 5*time.Second, "keep trying for `DURATION` while nothing listens there")
-	d.access.addDialFlags(cmd)
+	d.access.addDialFlags(cmd.Flags())
 }
 
 // prepare checks the flags, and reads the credentials.

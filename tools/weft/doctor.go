@@ -30,20 +30,33 @@ const (
 func init() { subcommands = append(subcommands, newDoctorCommand) }
 
 func newDoctorCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
+	var links linkFlags
+	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Explain whether a configuration works here, and how to fix it",
 		Long: `Check the configuration, the libraries, the device files and locked memory, say
 why each provider is or is not usable, and end with a transfer between two
 processes on each usable one. Nothing leaves this host.
 
-The exit code is 0 if the configuration works here, even by a fallback.`,
+The exit code is 0 if the configuration works here, even by a fallback.
+
+With --listen on one host and --to on another, run every kind of operation between
+them instead: on each link alone and on all together, for each provider that both
+have. Every byte is checked. Both print the same report, of both hosts, with the
+rates and without secrets. The exit code is 0 if nothing failed.
+
+A shared secret (--secret-file or WEFT_SECRET) and TLS decide who may connect.`,
 		Example: `  weft doctor
   weft doctor --config weft.toml
-  weft doctor --provider efa-direct`,
+  weft doctor --provider efa-direct
+  weft doctor --secret-file weft.key --listen :7000         # on one host
+  weft doctor --secret-file weft.key --to 10.0.0.2:7000     # on another`,
 		Args:              operands(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := links.prepare(g); err != nil {
+				return err
+			}
 			cfg, err := g.config()
 			if errors.As(err, new(usageError)) {
 				return err
@@ -51,8 +64,10 @@ The exit code is 0 if the configuration works here, even by a fallback.`,
 			d := doctor{Report: checkup.NewReport(cmd.OutOrStdout()), host: host.Local(), config: cfg, log: g.logger()}
 			if err != nil {
 				d.Add(checkup.Failure, "config", err.Error(), "correct it; \"weft config\" with no file prints every key")
+			} else if links.wanted() {
+				return d.checkLinks(cmd.Context(), &links, cmd.OutOrStdout())
 			} else {
-				d.examine(cmd.Context())
+				d.tryTransfers(cmd.Context(), d.examine())
 			}
 			if ctx := cmd.Context(); ctx.Err() != nil {
 				return context.Cause(ctx) // The checks were cut short, so there is no verdict.
@@ -60,6 +75,8 @@ The exit code is 0 if the configuration works here, even by a fallback.`,
 			return d.Conclude()
 		},
 	}
+	links.addFlags(cmd)
+	return cmd
 }
 
 type doctor struct {
@@ -69,7 +86,8 @@ type doctor struct {
 	log    *slog.Logger
 }
 
-func (d *doctor) examine(ctx context.Context) {
+// examine returns what the configuration selects, which is nothing if it is at fault.
+func (d *doctor) examine() provider.Selection {
 	d.Add(checkup.OK, "config", fmt.Sprintf("providers %v, endpoint %v", d.config.Providers, d.config.Endpoint), "")
 	selection, selectErr := provider.Select(d.config)
 	library, err := sys.Library()
@@ -79,7 +97,7 @@ func (d *doctor) examine(ctx context.Context) {
 			fix = "build weft on Linux, with CGO_ENABLED=1 and a C compiler"
 		}
 		d.Add(checkup.Failure, "libfabric", err.Error(), fix)
-		return
+		return provider.Selection{}
 	}
 	d.Add(checkup.OK, "libfabric", fmt.Sprintf("%v, %s", library.Version, library.Path), "")
 
@@ -93,8 +111,12 @@ func (d *doctor) examine(ctx context.Context) {
 		if !errors.As(selectErr, new(*provider.Error)) {
 			d.Add(checkup.Failure, "config", selectErr.Error(), "correct it; \"weft info\" lists the devices")
 		}
-		return
+		return provider.Selection{}
 	}
+	return selection
+}
+
+func (d *doctor) tryTransfers(ctx context.Context, selection provider.Selection) {
 	for _, p := range d.config.Providers {
 		if slices.ContainsFunc(selection.Choices, func(c provider.Choice) bool { return c.Provider == p }) && ctx.Err() == nil {
 			d.tryTransfer(ctx, p)

@@ -77,6 +77,11 @@ func Serve(ctx context.Context, contender Contender, listener net.Listener, prof
 	if err != nil {
 		return err
 	}
+	return ServeConn(ctx, contender, conn, profile)
+}
+
+// ServeConn is [Serve] for an initiator that has connected. It closes conn.
+func ServeConn(ctx context.Context, contender Contender, conn net.Conn, profile io.Writer) error {
 	ctx, control := openControl(ctx, conn, "the initiator")
 	greeting, cancel := bound(ctx, Plan{})
 	defer cancel()

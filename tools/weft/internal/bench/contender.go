@@ -28,6 +28,9 @@ type Contender struct {
 	Config config.Config
 	// Logger may be nil.
 	Logger *slog.Logger
+	// Credentials are for the handshake. Admitted, unless nil, is called on the target once a peer has passed that.
+	Credentials []sdk.ConnOption
+	Admitted    func()
 }
 
 // Dial implements [trial.Contender].
@@ -38,9 +41,9 @@ func (c Contender) Dial(ctx context.Context, plan trial.Plan, address func() (st
 			return err
 		}
 		if plan.Work == trial.Stream {
-			s.conn, err = fabnet.Dial(ctx, s.node, target)
+			s.conn, err = fabnet.Dial(ctx, s.node, target, c.Credentials...)
 		} else {
-			s.peer, err = s.node.Dial(ctx, target)
+			s.peer, err = s.node.Dial(ctx, target, c.Credentials...)
 		}
 		return err
 	})
@@ -50,9 +53,9 @@ func (c Contender) Dial(ctx context.Context, plan trial.Plan, address func() (st
 func (c Contender) Accept(ctx context.Context, plan trial.Plan, address string, listening func(net.Addr) error) (*trial.Side, error) {
 	return c.open(ctx, plan, false, func(s *side) error {
 		if plan.Work == trial.Stream {
-			return s.acceptStream(ctx, address, listening)
+			return s.acceptStream(ctx, address, c.Credentials, listening)
 		}
-		listener, err := s.node.Listen(address)
+		listener, err := s.node.Listen(address, c.Credentials...)
 		if err != nil {
 			return err
 		}
@@ -99,6 +102,9 @@ func (c Contender) open(ctx context.Context, plan trial.Plan, initiator bool, co
 	s := &side{plan: plan, initiator: initiator, node: node}
 	var ready *trial.Side
 	if err = connect(s); err == nil {
+		if c.Admitted != nil {
+			c.Admitted()
+		}
 		ready, err = s.prepare(ctx)
 	}
 	if err != nil {

@@ -4,12 +4,13 @@ import (
 	"context"
 	"net"
 
+	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/fabnet"
 	"github.com/weft-fabric/weft/tools/bench/trial"
 )
 
-func (s *side) acceptStream(ctx context.Context, address string, listening func(net.Addr) error) error {
-	listener, err := fabnet.Listen(s.node, address)
+func (s *side) acceptStream(ctx context.Context, address string, credentials []sdk.ConnOption, listening func(net.Addr) error) error {
+	listener, err := fabnet.Listen(s.node, address, credentials...)
 	if err != nil {
 		return err
 	}

@@ -40,10 +40,31 @@ func (r *Report) Add(verdict Verdict, subject, finding, fix string) {
 	fmt.Fprintln(r.out, lead+strings.ReplaceAll(finding, "\n", "\n"+strings.Repeat(" ", len(lead))))
 }
 
+// Section prints a heading.
+func (r *Report) Section(title string) { fmt.Fprintf(r.out, "\n%s:\n", title) }
+
+// Quote prints findings that another report made. They do not count in this one.
+func (r *Report) Quote(findings string) { fmt.Fprint(r.out, findings) }
+
+// Failed reports whether any finding was a Failure.
+func (r *Report) Failed() bool { return r.counts[Failure] > 0 }
+
+// ErrBroken is the verdict on a host with a Failure.
+var ErrBroken = errors.New("this configuration does not work here")
+
+// ConcludeLinks is Conclude for findings on the links between two hosts.
+func (r *Report) ConcludeLinks() error {
+	if r.Failed() {
+		return errors.New("not everything works between these hosts")
+	}
+	_, err := fmt.Fprintln(r.out, "\nEvery operation works on every link that was checked.")
+	return err
+}
+
 // Conclude fails if any finding was a Failure.
 func (r *Report) Conclude() error {
-	if r.counts[Failure] > 0 {
-		return errors.New("this configuration does not work here")
+	if r.Failed() {
+		return ErrBroken
 	}
 	closing := "This configuration works here."
 	if r.counts[Warning] > 0 {
