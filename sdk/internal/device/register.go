@@ -14,6 +14,8 @@ const (
 	Target
 	RemoteRead
 	RemoteWrite
+	// RemoteMap lets a peer that has the key map all of the region around the memory.
+	RemoteMap
 )
 
 type (

@@ -1,0 +1,116 @@
+package shm
+
+import (
+	"errors"
+	"sync/atomic"
+	"unsafe"
+)
+
+// A ring carries records from one process to another. A record starts on a cache line with
+// a header word, which holds its kind and length and is zero until the record is whole. So the
+// reader polls the very line that brings it a small record, and no shared counter.
+const (
+	ringSize   = 128 << 10
+	lineSize   = 64
+	headerSize = 8
+	maxRecord  = 16<<10 + lineSize
+	// reportEvery is how far the reader gets before it tells the writer. A writer that
+	// lacks room is further ahead than that.
+	reportEvery = ringSize / 4
+)
+
+// kind says what a record holds.
+type kind uint8
+
+const (
+	noRecord kind = iota
+	// skipRecord fills the end of the ring, where the next record does not fit.
+	skipRecord
+	packetRecord
+	askRecord
+	grantRecord
+	retractRecord
+	readRecord
+	writeRecord
+	answerRecord
+)
+
+var errCorrupt = errors.New("the peer wrote nonsense into shared memory")
+
+// ring is the memory of one direction. Each side keeps its own position, and trusts nothing here.
+type ring struct {
+	// consumed is the reader's position as it last reported it.
+	consumed atomic.Uint64
+	_        [2*lineSize - 8]byte
+	// wishes is what the ring's reader wants to be woken for.
+	wishes atomic.Uint32
+	// closed says that the writer has closed the link.
+	closed atomic.Uint32
+	_      [2*lineSize - 8]byte
+	bytes  [ringSize]byte
+}
+
+func (r *ring) header(position uint64) *atomic.Uint64 {
+	return (*atomic.Uint64)(unsafe.Pointer(&r.bytes[position%ringSize]))
+}
+
+func footprint(length int) uint64 { return uint64(headerSize+length+lineSize-1) &^ (lineSize - 1) }
+
+type writer struct {
+	*ring
+	position, limit uint64
+}
+
+// fits reports whether a record has room now.
+func (w *writer) fits(length int) bool {
+	end := w.position + footprint(length) + lineSize
+	if tail := ringSize - w.position%ringSize; footprint(length) > tail {
+		end += tail
+	}
+	if end > w.limit {
+		w.limit = min(w.consumed.Load(), w.position) + ringSize
+	}
+	return end <= w.limit
+}
+
+// reserve returns the place for a record that fits. The reader sees it after publish.
+func (w *writer) reserve(length int) []byte {
+	if tail := ringSize - w.position%ringSize; footprint(length) > tail {
+		w.publish(skipRecord, int(tail)-headerSize)
+	}
+	return w.bytes[w.position%ringSize+headerSize:][:length]
+}
+
+func (w *writer) publish(k kind, length int) {
+	header := w.header(w.position)
+	w.position += footprint(length)
+	*(*uint64)(unsafe.Pointer(w.header(w.position))) = 0 // bytes of the last lap must not pass for a header
+	header.Store(uint64(length)<<8 | uint64(k))
+}
+
+type reader struct {
+	*ring
+	position, reported uint64
+}
+
+func (r *reader) ready() bool { return r.header(r.position).Load() != 0 }
+
+// peek returns the next record, if any. The peer can change its bytes at any time, so each is to be read once.
+func (r *reader) peek() (kind, []byte, error) {
+	header, start := r.header(r.position).Load(), r.position%ringSize+headerSize
+	k, length := kind(header), header>>8
+	if header != 0 && (k == noRecord || length > maxRecord || start+length > ringSize) {
+		return noRecord, nil, errCorrupt
+	}
+	return k, r.bytes[start : start+length], nil
+}
+
+// consume passes the record that peek returned, and reports whether the writer was told of room.
+func (r *reader) consume(record []byte) bool {
+	if r.position += footprint(len(record)); r.position-r.reported < reportEvery {
+		return false
+	}
+	r.reported = r.position
+	r.consumed.Store(r.position)
+	return true
+}
