@@ -32,6 +32,10 @@ const (
 	Serving
 	// Widening: the Widen frame, and bodies of 64 KiB or more.
 	Widening
+	// Placing: a list of grants may hold NoGrant.
+	Placing
+	// Reopening: the Reopen frame.
+	Reopening
 
 	// Supported is all that this release knows.
 	Supported Features = 1<<iota - 1
@@ -39,7 +43,7 @@ const (
 
 var featureNames = []string{
 	"pings", "free-announcements", "draining", "fencing", "proofs", "detaching", "reports", "confirming",
-	"serving", "widening",
+	"serving", "widening", "placing", "reopening",
 }
 
 // Has reports whether f holds all of other.

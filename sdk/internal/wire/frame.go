@@ -55,6 +55,9 @@ const (
 	Refused
 	// Widen says that the sender takes larger packets from now on. Word: their size.
 	Widen
+	// Reopen offers to try a link again that both sides have given up. Word: its index.
+	// Body: the Name that the sender's device has now.
+	Reopen
 
 	frameTypes // one past the last
 )

@@ -169,6 +169,8 @@ func sampleFrames() []namedFrame {
 		{"announce keyless", Frame{Announce, Keyless, tag, (&Announcement{ID: id, Size: 1 << 33}).Append(nil)}},
 		{"answer keyless", answer(Reply{Value: Attachment{Length: 8, Keyless: true}.Word()})},
 		{"widen", Frame{Widen, 0, 1 << 17, nil}},
+		{"answer placed", answer(Reply{Value: attachment.Word(), Grants: []Grant{NoGrant, sampleGrants[0]}})},
+		{"reopen", Frame{Reopen, 0, 3, sampleName}},
 	}
 }
 
@@ -196,6 +198,8 @@ func (f *Frame) recode() ([]byte, error) {
 	case Detach, Moved, Stored:
 		count, err := ParseCount(f.Body)
 		return AppendCount(nil, count), err
+	case Reopen:
+		return ParseReopen(f.Body)
 	case Access:
 		var p Permit
 		err := p.Parse(f.Body)
