@@ -4,10 +4,35 @@
 // WEFT_HEADERS names the include folders, colon-separated. A library that none of
 // them holds keeps its bindings. Unset, it means the pinned releases, which
 // tools/setup/headers.sh fetches. WEFT_RDMA_CORE names the release of rdma-core's
-// headers, for a folder that does not show it.
+// headers, where no lib/pkgconfig or CMakeLists.txt nearby shows it; failing that
+// too, it is inferred from the names, with a warning.
 //
 // The work goes from internal/parse through internal/manifest to internal/emit.
 // internal/table holds every exception.
+//
+// # What is translated
+//
+// The headers decide everything that they declare. Other names come from
+// gen/manifest, which records each name's first and last release and its binding.
+// A name that a newer release dropped stays, marked Deprecated, and a dropped
+// function whose table entry is gone fails with ENOSYS. A dropped struct member
+// cannot stay, and is reported as removed.
+//
+// Inline functions are translated to Go, so a new header, constant, member or call
+// needs no edit. Anything else stops the generator with the file, line and name,
+// before it writes a file: loops, switches, bit-fields, packed structs, variadic
+// functions, structs passed by value, and headers that differ between amd64 and
+// arm64. Skip such a name in internal/table, with a reason, or teach internal/parse.
+//
+// # A new release
+//
+//  1. Add it to tools/setup/headers.sh, and to pinned here and in tools/make/generate.mk.
+//  2. Run make generate and read the report. A new function that returns int is taken
+//     to return a status; if it returns a count, say so in the table. Describe its
+//     parameters there too.
+//  3. Answer each warning by adding the symbol version to the table. Until then the
+//     bindings keep the last API and symbol version that the table knows.
+//  4. Run make test-gen-full, and commit the bindings with the manifests.
 package main
 
 import (

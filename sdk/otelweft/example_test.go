@@ -1,10 +1,14 @@
+//go:build cgo && linux
+
 package otelweft_test
 
 import (
 	"context"
+	"fmt"
 	"log"
 
-	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
@@ -12,19 +16,34 @@ import (
 )
 
 func Example() {
-	provider := otel.GetMeterProvider()
-	latency, err := otelweft.Latency(provider)
-	if err != nil {
-		log.Fatal(err)
-	}
-	node, err := sdk.Open(context.Background(), config.Default(), sdk.WithObserver(latency))
-	if err != nil {
-		log.Fatal(err)
-	}
+	ctx, cfg := context.Background(), config.Config{Bind: "127.0.0.1"}
+	reader := metric.NewManualReader() // or an exporter, such as Prometheus's
+	provider := metric.NewMeterProvider(metric.WithReader(reader))
+
+	latency := must(otelweft.Latency(provider))
+	node := must(sdk.Open(ctx, cfg, sdk.WithObserver(latency)))
 	defer node.Close()
-	registration, err := otelweft.Register(provider, node)
+	registration := must(otelweft.Register(provider, node))
+	defer func() { check(registration.Unregister()) }()
+
+	defer must(node.Alloc(4096)).Close()
+	var collected metricdata.ResourceMetrics
+	check(reader.Collect(ctx, &collected))
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		if m.Name == "weft.regions" {
+			fmt.Println(m.Name, m.Data.(metricdata.Sum[int64]).DataPoints[0].Value)
+		}
+	}
+	// Output: weft.regions 1
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = registration.Unregister() }()
 }

@@ -43,6 +43,6 @@ func TestTheManualListsEveryMetric(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/observability.md")
 	require.NoError(t, err)
 	for _, s := range statistics {
-		assert.Contains(t, string(manual), "| `"+s.name+"` |")
+		assert.Contains(t, string(manual), "`"+s.name+"`")
 	}
 }

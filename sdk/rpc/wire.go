@@ -8,7 +8,8 @@ import (
 	"github.com/weft-fabric/weft/sdk"
 )
 
-// docs/rpc.md describes the wire. Three rules keep a connection from wedging:
+// Integers are little-endian, and the tags with the top bit clear are the application's.
+// Three rules keep a connection from wedging:
 //
 //   - Each side always receives frames, so a cancellation never waits behind a request.
 //   - Every request gets exactly one reply, even if it was cancelled, and counts against
@@ -24,6 +25,7 @@ const (
 	// from Call themselves. Handing over to another costs as much as the fabric does.
 	tagSolo
 
+	// tagBodies, plus a call's id, carries a long body.
 	tagBodies sdk.Tag = 3 << 62
 )
 
@@ -47,7 +49,8 @@ type callID uint64
 
 func (id callID) bodyTag() sdk.Tag { return tagBodies | sdk.Tag(id) }
 
-// hello is the first message of each side, the client's first. Later versions may add to its end.
+// hello is the first message of each side, the client's first: the magic, the oldest and
+// newest version (1 byte each), and its two fields (4 each). Later versions may add to its end.
 type hello struct {
 	maxBody int // that the sender takes
 	window  int // how many calls the client may have under way; zero from the client
@@ -117,6 +120,9 @@ func (s status) contextError() error {
 // cancelSolo is the word of a cancel whose request went on tagSolo.
 const cancelSolo = 1
 
+// frame is a header, and then the method, the token and the body unless it is long. The
+// header is the version, kind and status (1 byte each), the lengths of the method (1),
+// the token (2) and the body (4), the id (8) and the word (8).
 type frame struct {
 	kind   frameKind
 	status status
