@@ -62,6 +62,17 @@ type Config struct {
 	// LivenessProbe, unless zero, has a 0-byte read prove a new peer alive before
 	// large reads go to it, and is how long that read may take.
 	LivenessProbe Duration `toml:"liveness_probe,omitempty,omitzero" json:"liveness_probe,omitempty" yaml:"liveness_probe,omitempty"`
+
+	// GPUMemory says that the node will move a GPU's memory, so that it opens its devices
+	// for that. Without it such memory still moves, but never straight through a NIC.
+	GPUMemory GPU `toml:"gpu_memory,omitempty" json:"gpu_memory,omitempty" yaml:"gpu_memory,omitempty"`
+
+	// GPUBounce lets GPU memory move through buffers in host memory where there is
+	// no direct path. If it is false, that is an error instead. nil means true.
+	GPUBounce *bool `toml:"gpu_bounce,omitempty" json:"gpu_bounce,omitempty" yaml:"gpu_bounce,omitempty"`
+
+	// GPUBounceMiB is the most host memory that the node pins for those buffers. The default is 64.
+	GPUBounceMiB int `toml:"gpu_bounce_mib,omitempty,omitzero" json:"gpu_bounce_mib,omitempty" yaml:"gpu_bounce_mib,omitempty"`
 }
 
 // Default returns what an empty file means.
@@ -84,6 +95,9 @@ func (c Config) WithDefaults() Config {
 	c.ProgressDeadline = cmp.Or(c.ProgressDeadline, Duration(time.Second))
 	c.PeerTimeout = cmp.Or(c.PeerTimeout, Duration(5*time.Second))
 	c.QuiesceWrites = new(c.QuiesceWrites == nil || *c.QuiesceWrites)
+	c.GPUMemory = cmp.Or(c.GPUMemory.canonical(), NoGPU)
+	c.GPUBounce = new(c.GPUBounce == nil || *c.GPUBounce)
+	c.GPUBounceMiB = cmp.Or(c.GPUBounceMiB, 64)
 	return c
 }
 

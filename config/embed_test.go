@@ -36,6 +36,9 @@ weft:
   peer_timeout: 1m30s
   quiesce_writes: false
   liveness_probe: 40ms
+  gpu_memory: CUDA
+  gpu_bounce: false
+  gpu_bounce_mib: 16
 `
 
 var codecs = []struct {

@@ -16,6 +16,7 @@ func TestEveryKeyHasAVariable(t *testing.T) {
 		"WEFT_MAX_IN_FLIGHT": "2000", "WEFT_CRC_POOL_THREADS": "3",
 		"WEFT_PROGRESS_DEADLINE": "2.25s", "WEFT_PEER_TIMEOUT": "90s",
 		"WEFT_QUIESCE_WRITES": "0", "WEFT_LIVENESS_PROBE": "40ms",
+		"WEFT_GPU_MEMORY": "CUDA", "WEFT_GPU_BOUNCE": "off", "WEFT_GPU_BOUNCE_MIB": "16",
 	} {
 		t.Setenv(name, text)
 	}

@@ -47,4 +47,7 @@ func ExampleConfig_TOML() {
 	// peer_timeout = "5s"
 	// quiesce_writes = true
 	// # liveness_probe is not set: no probe is made
+	// gpu_memory = "none"
+	// gpu_bounce = true
+	// gpu_bounce_mib = 64
 }

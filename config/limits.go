@@ -11,6 +11,7 @@ const (
 
 	maxInFlight       ceiling = 1 << 20
 	maxCRCPoolThreads ceiling = 1024
+	maxGPUBounceMiB   ceiling = 64 << 10
 
 	// The floor also catches a bare number that an application's own decoder took for nanoseconds.
 	minDuration = Duration(time.Millisecond)

@@ -39,6 +39,9 @@ func full() config.Config {
 		PeerTimeout:      config.Duration(90 * time.Second),
 		QuiesceWrites:    new(false),
 		LivenessProbe:    config.Duration(40 * time.Millisecond),
+		GPUMemory:        config.CUDA,
+		GPUBounce:        new(false),
+		GPUBounceMiB:     16,
 	}
 }
 
@@ -52,6 +55,9 @@ progress_deadline = "2.25s"
 peer_timeout = "1m30s"
 quiesce_writes = false
 liveness_probe = "40ms"
+gpu_memory = "cuda"
+gpu_bounce = false
+gpu_bounce_mib = 16
 `
 
 const fullJSON = `{
@@ -59,7 +65,8 @@ const fullJSON = `{
   "interfaces": ["ib0", "rdmap16s27"], "bind": "[fd00::5]:7100",
   "max_in_flight": 2000, "crc_pool_threads": 3,
   "progress_deadline": {"secs": 2, "nanos": 250000000}, "peer_timeout": "1m30s",
-  "quiesce_writes": false, "liveness_probe": "40ms"
+  "quiesce_writes": false, "liveness_probe": "40ms",
+  "gpu_memory": "cuda", "gpu_bounce": false, "gpu_bounce_mib": 16
 }`
 
 // edited is fullTOML with each old text replaced by the new one after it.
@@ -130,6 +137,9 @@ func TestFilesThatSetNothingMeanTheDefaults(t *testing.T) {
 		ProgressDeadline: config.Duration(time.Second),
 		PeerTimeout:      config.Duration(5 * time.Second),
 		QuiesceWrites:    new(true),
+		GPUMemory:        config.NoGPU,
+		GPUBounce:        new(true),
+		GPUBounceMiB:     64,
 	}
 	diff.Require(t, want, config.Default())
 	for _, content := range []string{
@@ -191,6 +201,9 @@ var refusals = []struct {
 	{"peer_timeout = '-1s'", 1, "peer_timeout", "from 1ms to 720h"},
 	{"peer_timeout = '1,5s'", 1, "peer_timeout", `such as "1.5s"`},
 	{"peer_timeout = '1 5s'", 1, "peer_timeout", `such as "1.5s"`},
+	{"gpu_memory = 'cdua'", 1, "gpu_memory", `"cuda"`},
+	{"gpu_memory = true", 1, "gpu_memory", "none, cuda"},
+	{"gpu_bounce_mib = 0", 1, "gpu_bounce_mib", "from 1 to 65536"},
 	{"liveness_probe = true", 1, "liveness_probe", "not a duration"},
 	{"peer_timeout = 'off'", 1, "peer_timeout", "not a duration"},
 	{"peer_timeout = { sec = 1 }", 1, "peer_timeout", "{ secs = 1, nanos"},

@@ -30,6 +30,9 @@ var settings = []setting{
 	define("peer_timeout", func(c *Config) *Duration { return &c.PeerTimeout }, readTimeout, Duration.check, ""),
 	define("quiesce_writes", func(c *Config) **bool { return &c.QuiesceWrites }, readSwitch, func(*bool) error { return nil }, ""),
 	define("liveness_probe", func(c *Config) *Duration { return &c.LivenessProbe }, readTimeoutOrOff, Duration.check, "no probe is made"),
+	define("gpu_memory", func(c *Config) *GPU { return &c.GPUMemory }, readGPU, GPU.check, ""),
+	define("gpu_bounce", func(c *Config) **bool { return &c.GPUBounce }, readSwitch, func(*bool) error { return nil }, ""),
+	define("gpu_bounce_mib", func(c *Config) *int { return &c.GPUBounceMiB }, maxGPUBounceMiB.read, maxGPUBounceMiB.check, ""),
 }
 
 // define makes a setting. read refuses an explicit zero wherever that would
