@@ -8,7 +8,7 @@
 set -euo pipefail
 
 cache=${WEFT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weft}/headers
-releases="libfabric-1.17 libfabric-1.22 libfabric-2.1 rdma-core-44 rdma-core-65 libfabric-1.17-arm64"
+releases="libfabric-1.17 libfabric-1.22 libfabric-2.1 rdma-core-44 rdma-core-65 libfabric-1.17-arm64 cuda-13.2"
 
 die() {
 	echo "headers.sh: $*" >&2
@@ -44,14 +44,14 @@ from_debian() {
 	echo "$version" >"$work/root/VERSION"
 }
 
-# from_conda PACKAGE VERSION: the same from conda-forge.
+# from_conda PACKAGE VERSION [FOLDER]: the same from conda-forge. FOLDER is where the package has include/.
 from_conda() {
 	local micromamba
 	micromamba=$(bash "$(dirname "$0")/deps.sh" micromamba) || die "$name comes from conda-forge; or set WEFT_HEADERS to your own copy"
 	"$micromamba" create -q -y --no-deps --always-copy --platform linux-64 --override-channels -c conda-forge \
 		--root-prefix "$cache/../mamba" -p "$work/env" "$1==$2"
 	mkdir "$work/root"
-	mv "$work/env/include" "$work/env/lib" "$work/root/"
+	mv "$work/env/${3:-}/include" "$work/env/${3:-}/lib" "$work/root/"
 	[ ! -d "$work/env/share/man" ] || mv "$work/env/share/man" "$work/root/man"
 	echo "$2" >"$work/root/VERSION"
 }
@@ -77,6 +77,7 @@ fetch() (
 	libfabric-2.1) from_debian trixie 2.1.0 libfabric-dev ;;
 	rdma-core-44) from_debian bookworm 44.0 libibverbs-dev librdmacm-dev ;;
 	rdma-core-65) from_conda rdma-core 65.0 ;;
+	cuda-13.2) from_conda cuda-cudart-dev_linux-64 13.2.75 targets/x86_64-linux ;;
 	esac
 	mv "$work/root" "$cache/$name"
 )

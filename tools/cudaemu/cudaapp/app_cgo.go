@@ -1,0 +1,140 @@
+//go:build cgo && linux
+
+package cudaapp
+
+import (
+	"cmp"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Failer is what a failed call is reported to: a test, or [Panic].
+type Failer interface{ Fatal(args ...any) }
+
+// Panic is the Failer of a child process.
+type Panic struct{}
+
+// Fatal panics.
+func (Panic) Fatal(args ...any) { panic(args[0]) }
+
+// App is an application on one GPU, with a stream of its own.
+type App struct {
+	failer  Failer
+	ordinal int
+	context uintptr
+	// Stream is where its work goes.
+	Stream uintptr
+}
+
+// Open starts an application. It keeps its GPU's primary context for as long as the process lives.
+func Open(failer Failer, ordinal int) *App {
+	a := &App{failer: failer, ordinal: ordinal}
+	a.must(call(0, "cuInit", 0))
+	a.must(call(0, "cuDevicePrimaryCtxRetain", uintptr(unsafe.Pointer(&a.context)), uintptr(ordinal)))
+	a.must(call(a.context, "cuStreamCreate", uintptr(unsafe.Pointer(&a.Stream)), nonBlocking))
+	return a
+}
+
+const nonBlocking = 1
+
+func (a *App) must(err error) {
+	if err != nil {
+		a.failer.Fatal(err)
+	}
+}
+
+// Close destroys the stream.
+func (a *App) Close() { a.must(call(a.context, "cuStreamDestroy_v2", a.Stream)) }
+
+// Alloc is cuMemAlloc.
+func (a *App) Alloc(size int) (p uintptr) {
+	a.must(call(a.context, "cuMemAlloc_v2", uintptr(unsafe.Pointer(&p)), uintptr(size)))
+	return p
+}
+
+// Free is cuMemFree.
+func (a *App) Free(p uintptr) { a.must(call(a.context, "cuMemFree_v2", p)) }
+
+// Granule is the size of each mapping that Reserve makes.
+const Granule = 2 << 20
+
+// Reserve reserves addresses, and maps the first few granules of them with cuMemCreate, as an allocator that grows does.
+func (a *App) Reserve(granules, mapped int) (p uintptr, free func()) {
+	const pinned, device, readWrite = 1, 1, 3
+	properties := [8]int32{pinned, 0, device, int32(a.ordinal)}
+	access := [3]int32{device, int32(a.ordinal), readWrite}
+	a.must(call(a.context, "cuMemAddressReserve", uintptr(unsafe.Pointer(&p)), uintptr(granules*Granule), 0, 0, 0))
+	for i := range uintptr(mapped) {
+		var handle uintptr
+		a.must(call(a.context, "cuMemCreate", uintptr(unsafe.Pointer(&handle)), Granule, uintptr(unsafe.Pointer(&properties)), 0))
+		a.must(call(a.context, "cuMemMap", p+i*Granule, Granule, 0, handle, 0))
+		a.must(call(a.context, "cuMemSetAccess", p+i*Granule, Granule, uintptr(unsafe.Pointer(&access)), 1))
+		a.must(call(a.context, "cuMemRelease", handle))
+	}
+	return p, func() {
+		a.must(call(a.context, "cuMemUnmap", p, uintptr(mapped*Granule)))
+		a.must(call(a.context, "cuMemAddressFree", p, uintptr(granules*Granule)))
+	}
+}
+
+// Load returns what a kernel that is launched now would find at p.
+func (a *App) Load(p uintptr, length int) (data []byte) {
+	a.pinned(length, func(host []byte, address uintptr) {
+		a.copy(address, p, length)
+		data = append(data, host...)
+	})
+	return data
+}
+
+// Store puts data at p, and waits for that.
+func (a *App) Store(p uintptr, data []byte) {
+	a.pinned(len(data), func(host []byte, address uintptr) {
+		copy(host, data)
+		a.copy(p, address, len(data))
+	})
+}
+
+// copy uses a stream of its own, so that it works while the application's is held.
+func (a *App) copy(to, from uintptr, length int) {
+	var stream uintptr
+	a.must(call(a.context, "cuStreamCreate", uintptr(unsafe.Pointer(&stream)), nonBlocking))
+	a.must(cmp.Or(call(a.context, "cuMemcpyAsync", to, from, uintptr(length), stream),
+		call(a.context, "cuStreamSynchronize", stream), call(a.context, "cuStreamDestroy_v2", stream)))
+}
+
+func (a *App) pinned(length int, use func(host []byte, address uintptr)) {
+	if length == 0 {
+		return
+	}
+	host, err := unix.Mmap(-1, 0, length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	a.must(err)
+	address := uintptr(unsafe.Pointer(&host[0]))
+	a.must(call(a.context, "cuMemHostRegister_v2", address, uintptr(length), 0))
+	use(host, address)
+	a.must(cmp.Or(call(a.context, "cuMemHostUnregister", address), unix.Munmap(host)))
+}
+
+// Hold keeps the stream's later work from starting until release is called, as a long kernel would.
+func (a *App) Hold() (release func()) {
+	var pipe [2]int
+	a.must(unix.Pipe2(pipe[:], unix.O_CLOEXEC))
+	a.must(call(a.context, "cuLaunchHostFunc", a.Stream, blocker(), uintptr(pipe[0])))
+	return sync.OnceFunc(func() { a.must(unix.Close(pipe[1])) })
+}
+
+// Fill launches work on the stream that sets length bytes at p, and does not wait for it.
+func (a *App) Fill(p uintptr, value byte, length int) {
+	a.must(call(a.context, "cuMemsetD8Async", p, uintptr(value), uintptr(length), a.Stream))
+}
+
+// Synchronize waits for the stream.
+func (a *App) Synchronize() { a.must(call(a.context, "cuStreamSynchronize", a.Stream)) }
+
+// Record returns an event that follows the stream's work so far.
+func (a *App) Record() (event uintptr, destroy func()) {
+	a.must(call(a.context, "cuEventCreate", uintptr(unsafe.Pointer(&event)), 0))
+	a.must(call(a.context, "cuEventRecord", event, a.Stream))
+	return event, func() { a.must(call(a.context, "cuEventDestroy_v2", event)) }
+}
