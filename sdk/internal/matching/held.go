@@ -21,6 +21,8 @@ type Message[T any] struct {
 // Waiting reports whether the message is in a Held.
 func (m *Message[T]) Waiting() bool { return m.all.Linked() }
 
+func (m *Message[T]) age() uint64 { return m.Order }
+
 // view is a way to index messages: by some bits of their tags, and by their source unless it is shared.
 type view struct {
 	mask   Tag
@@ -32,6 +34,12 @@ const (
 	maskedViews = 2
 	// indexCost is about how many steps of a scan it takes to index one message.
 	indexCost = 64
+	// treeCost is the same for a tree.
+	treeCost = 32
+	// recentViews bounds those whose costs are kept.
+	recentViews = 16
+	// shortBacklog is the most messages for which a scan beats a tree.
+	shortBacklog = 128
 )
 
 var fixed = [fixedViews]view{{}, {mask: Exact}, {mask: Exact, shared: true}}
@@ -44,8 +52,8 @@ func (v view) key(source Source, tag Tag) Pattern {
 }
 
 // Held holds messages. A look-up with a whole tag or none is one probe. With a partial mask
-// it scans the messages of the source, until that has cost as much as an index for the
-// mask would. The zero value is empty.
+// it scans the messages of the source, or searches a tree of a long backlog, until that has
+// cost as much as an index for the mask would. The zero value is empty.
 type Held[T any] struct {
 	all       list.List[*Message[T]]
 	unindexed *list.Link[*Message[T]] // it and all after it are not in index
@@ -53,7 +61,8 @@ type Held[T any] struct {
 
 	masked  [maskedViews]view // the zero view is none
 	replace int               // the one of those to go next
-	scanned int               // steps of scans since the last was chosen
+	scanned int               // steps of long look-ups since it was last empty
+	costs   map[view]int      // the steps of long look-ups since the last was chosen, for some recent views
 }
 
 // Len returns the number of messages.
@@ -89,6 +98,7 @@ func (h *Held[T]) Add(m *Message[T]) {
 
 // dropIndex takes every message out of the index.
 func (h *Held[T]) dropIndex() {
+	h.index.tree = nil
 	for e := h.all.Front(); e != h.unindexed; e = e.Next() {
 		h.unindex(e.Value)
 	}
@@ -101,7 +111,9 @@ func (h *Held[T]) Remove(m *Message[T]) {
 		h.unindexed = m.all.Next()
 	}
 	m.all.Unlink()
-	h.unindex(m)
+	if h.unindex(m); h.all.Len() == 0 {
+		h.scanned = 0
+	}
 }
 
 // Find returns the oldest message that the pattern matches, or nil.
@@ -117,24 +129,46 @@ func (h *Held[T]) Find(p Pattern) *Message[T] {
 	}
 	v := view{p.Mask, p.Source == AnySource}
 	indexed := slices.Contains(fixed[:], v) || slices.Contains(h.masked[:], v)
-	if !indexed && h.scanned > indexCost*h.all.Len() {
+	if !indexed && h.costs[v] > indexCost*h.all.Len() {
 		h.dropIndex()
-		h.masked[h.replace], h.replace, h.scanned, indexed = v, (h.replace+1)%maskedViews, 0, true
+		clear(h.costs)
+		h.masked[h.replace], h.replace, indexed = v, (h.replace+1)%maskedViews, true
 	}
+	steps := 0
 	switch {
 	case indexed:
 		h.catchUp()
 		e = h.index.front(p)
+	case h.all.Len() > shortBacklog && (h.index.tree != nil || h.scanned > treeCost*h.all.Len()):
+		h.catchUp()
+		e, steps = h.index.search(Exact, p, func(m *Message[T]) bool { return p.Matches(m.Source, m.Tag) })
 	case p.Source != AnySource:
 		h.catchUp()
 		e = h.index.front(Pattern{Source: p.Source})
 	}
-	for ; e != nil; e, h.scanned = e.Next(), h.scanned+1 {
-		if p.Matches(e.Value.Source, e.Value.Tag) {
-			return e.Value
-		}
+	for ; e != nil && !p.Matches(e.Value.Source, e.Value.Tag); e = e.Next() {
+		steps++
 	}
-	return nil
+	h.charge(v, steps)
+	if e == nil {
+		return nil
+	}
+	return e.Value
+}
+
+// charge notes what a look-up cost, unless that was about as little as a probe.
+func (h *Held[T]) charge(v view, steps int) {
+	if steps <= glance {
+		return
+	}
+	if _, known := h.costs[v]; !known && len(h.costs) >= recentViews {
+		clear(h.costs)
+	}
+	if h.costs == nil {
+		h.costs = make(map[view]int)
+	}
+	h.costs[v] += steps
+	h.scanned += steps
 }
 
 // view returns the one that a message's ith bucket is for.

@@ -129,7 +129,7 @@ func TestHeldYieldsTheOldestMatchingMessage(t *testing.T) {
 			default:
 				p := d.pattern()
 				if step%40 == 0 {
-					held.scanned = 1 << 30 // so that masks get and lose indexes often
+					held.charge(view{p.Mask, p.Source == AnySource}, 1<<30) // so that masks get and lose indexes often
 				}
 				want := first(model, func(m *message) bool { return selects(p, m.Source, m.Tag) })
 				if require.Same(t, want, held.Find(p), "seed %d, step %d", seed, step); want != nil {

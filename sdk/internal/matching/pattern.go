@@ -4,10 +4,9 @@
 //
 // Both look at the front of their queue first, and build a hash index only
 // when that fails: a stream in order pays for no hashing, and a deep queue
-// costs no more than a shallow one. The package does no locking.
+// costs no more than a shallow one. Many distinct masks bring in a decision
+// tree as well. The package does no locking.
 package matching
-
-import "github.com/weft-fabric/weft/sdk/internal/list"
 
 // Source identifies a sender.
 type Source uint64
@@ -50,43 +49,4 @@ func (p Pattern) Matches(source Source, tag Tag) bool {
 func (p Pattern) From(source Source) Pattern {
 	p.Source = source
 	return p
-}
-
-// index keeps a queue for each pattern in use.
-type index[T any] struct {
-	queues map[Pattern]*list.List[T]
-	spare  list.Spare[list.List[T]]
-}
-
-func (x *index[T]) add(p Pattern, e *list.Link[T]) {
-	q := x.queues[p]
-	if q == nil {
-		if q = x.spare.Get(); q == nil {
-			q = new(list.List[T])
-		}
-		if x.queues == nil {
-			x.queues = make(map[Pattern]*list.List[T])
-		}
-		x.queues[p] = q
-	}
-	q.PushBack(e)
-}
-
-func (x *index[T]) remove(p Pattern, e *list.Link[T]) {
-	q := e.List()
-	if q == nil {
-		return
-	}
-	e.Unlink()
-	if q.Len() == 0 {
-		delete(x.queues, p)
-		x.spare.Put(q)
-	}
-}
-
-func (x *index[T]) front(p Pattern) *list.Link[T] {
-	if q := x.queues[p]; q != nil {
-		return q.Front()
-	}
-	return nil
 }

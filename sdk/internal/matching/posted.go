@@ -18,8 +18,13 @@ type Receive[T any] struct {
 // Waiting reports whether the receive is in a Posted.
 func (r *Receive[T]) Waiting() bool { return r.all.Linked() }
 
-// Posted holds receives. A look-up costs one probe for each distinct mask,
-// however many receives there are. The zero value is empty.
+func (r *Receive[T]) age() uint64 { return uint64(r.order) }
+
+// fewMasks is the most distinct masks for which probing beats a tree.
+const fewMasks = 8
+
+// Posted holds receives. A look-up costs one probe for each distinct mask, however many
+// receives there are, or with many masks one search of a tree. The zero value is empty.
 type Posted[T any] struct {
 	all       list.List[*Receive[T]]
 	unindexed *list.Link[*Receive[T]] // it and all after it are not in index
@@ -94,6 +99,10 @@ func (p *Posted[T]) Find(source Source, tag Tag) *Receive[T] {
 		return nil
 	}
 	p.catchUp()
+	if len(p.masks) > fewMasks {
+		e, _ = p.index.search(0, Pattern{source, tag, Exact}, func(r *Receive[T]) bool { return r.Pattern.Matches(source, tag) })
+		return older(nil, e)
+	}
 	var oldest *Receive[T]
 	for mask := range p.masks {
 		pattern := NewPattern(source, tag, mask)
