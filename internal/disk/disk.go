@@ -1,6 +1,7 @@
 // Package disk holds the steps by which weft recv and package folder make a
-// file appear whole or not at all: a draft beside the real name is written,
-// synced and renamed. It touches only the files that it is given.
+// file appear whole or not at all: a draft beside the real name is written, synced
+// and renamed. A flush makes a mapped file's name durable in the same way.
+// It touches only the files that it is given.
 package disk
 
 import (
@@ -66,18 +67,22 @@ func SyncDir(dir *os.File) error {
 	return nil
 }
 
-// SyncPath is SyncDir for the folder at path.
-func SyncPath(path string) error {
-	dir, err := os.Open(path)
+// SyncPath is SyncDir for the folder at path. A drop box can be written but not opened,
+// so then its whole file system is synced, through member, which is something in it.
+func SyncPath(path, member string) error {
+	sync := SyncDir
+	opened, err := os.Open(path)
 	if errors.Is(err, fs.ErrPermission) {
-		SyncAll() // A drop box can be written but not opened.
-		return nil
+		sync = syncAround
+		if opened, err = os.Open(member); errors.Is(err, fs.ErrPermission) {
+			opened, err = os.OpenFile(member, os.O_WRONLY, 0)
+		}
 	}
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	return SyncDir(dir)
+	defer opened.Close()
+	return sync(opened)
 }
 
 // Device identifies a file system.

@@ -71,6 +71,9 @@ func SyncFileSystem(file *os.File) error {
 	})
 }
 
+// syncAround syncs the file system that holds file, as well as that can. Unlike SyncAll, it reports a failure.
+func syncAround(file *os.File) error { return control(file, unix.Syncfs) }
+
 // copyAttributes reports whether the draft has come to have the same ACL as path.
 func copyAttributes(draft *os.File, path string) bool {
 	const most = 64 << 10 // The kernel's limit, on the list and on a value.

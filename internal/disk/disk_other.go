@@ -21,6 +21,8 @@ func WriteBehind(file *os.File, p []byte, offset int64) error {
 // SyncFileSystem fails with errors.ErrUnsupported on this system.
 func SyncFileSystem(*os.File) error { return errors.ErrUnsupported }
 
+func syncAround(*os.File) error { return syscall.Sync() }
+
 func copyAttributes(*os.File, string) bool { return true }
 
 func changeTime(info fs.FileInfo) int64 { return info.ModTime().UnixNano() }

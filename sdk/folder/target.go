@@ -51,7 +51,7 @@ type stray struct {
 func openTarget(dir string, l *listing, progress func(done, total int64)) (*target, error) {
 	err := os.Mkdir(dir, l.entries[0].mode.Perm()|ownerAccess)
 	if err == nil {
-		err = disk.SyncPath(dir + "/..")
+		err = disk.SyncPath(dir+"/..", dir)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err

@@ -165,7 +165,7 @@ func (r *replacement) Commit(ctx context.Context) error {
 		return pathError("replace", r.name, err)
 	}
 	r.named = false
-	if err := disk.SyncPath(r.dir); err != nil {
+	if err := disk.SyncPath(r.dir, r.target); err != nil {
 		return fmt.Errorf("%s is whole, but may not survive a crash: %w", r.name, err)
 	}
 	return nil
