@@ -51,6 +51,10 @@ func (host Host) Find(addr netip.Addr) (Address, bool) {
 // DefaultInterface returns the name of the one with the default IPv4 route, or "".
 func DefaultInterface() string {
 	table, _ := os.ReadFile("/proc/net/route")
+	return defaultRouteIn(table)
+}
+
+func defaultRouteIn(table []byte) string {
 	for line := range bytes.Lines(table) {
 		const name, destination, mask = 0, 1, 7
 		if fields := strings.Fields(string(line)); len(fields) > mask && fields[destination] == "00000000" && fields[mask] == "00000000" {

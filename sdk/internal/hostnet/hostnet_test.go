@@ -67,3 +67,14 @@ func TestARaceThatNoneWinsGivesEveryReason(t *testing.T) {
 	_, err = Race(t.Context(), nil, try)
 	assert.Error(t, err)
 }
+
+func FuzzRoutes(f *testing.F) {
+	const byDefault = "\neth1\t00000000\t0100000A\t0003\t0\t0\t0\t00000000\t0\t0\t0\n"
+	f.Add("Iface\tDestination\tGateway\neth0\t0000000A\t00000000\t0001\t0\t0\t0\t00FFFFFF")
+	f.Fuzz(func(t *testing.T, table string) {
+		if name := defaultRouteIn([]byte(table + byDefault)); name != "eth1" {
+			require.Contains(t, strings.Fields(table), name)
+			require.GreaterOrEqual(t, strings.Count(table, "00000000"), 2)
+		}
+	})
+}
