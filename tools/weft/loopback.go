@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	mathrand "math/rand/v2"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/internal/child"
 )
 
 // transferOnThisHost sends a file of random bytes to a "weft recv" that it
@@ -33,11 +35,15 @@ func transferOnThisHost(ctx context.Context, cfg config.Config, size int64, log 
 	secret := rand.Text()
 	childCtx, stop := context.WithCancel(ctx)
 	defer stop()
-	receiver, err := startReceiver(childCtx, secret, "--config", configFile, "--listen", "127.0.0.1:0", out)
+	receiver, err := child.Start(childCtx, child.Command{
+		Args: []string{"recv", "--config", configFile, "--listen", "127.0.0.1:0", out},
+		// An empty variable leaves the file's value in force.
+		Env: []string{secretVariable + "=" + secret, "WEFT_PROVIDERS=", "WEFT_BIND=", "WEFT_INTERFACES="},
+	})
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("the receiver did not start: %w", err)
 	}
-	s := sending{config: cfg, to: []string{receiver.address}, dialer: dialer{log: log, options: []sdk.ConnOption{sdk.WithSecret([]byte(secret))}}}
+	s := sending{config: cfg, to: []string{receiver.Address}, dialer: dialer{log: log, options: []sdk.ConnOption{sdk.WithSecret([]byte(secret))}}}
 	results, err := s.send(ctx, in)
 	if err == nil {
 		err = results[0].err
@@ -45,7 +51,10 @@ func transferOnThisHost(ctx context.Context, cfg config.Config, size int64, log 
 	if err != nil {
 		stop()
 	}
-	if err := cmp.Or(err, receiver.wait()); err != nil {
+	if exit := receiver.Wait(); err == nil && exit != nil {
+		err = fmt.Errorf("the receiver failed: %w", exit)
+	}
+	if err != nil {
 		return "", err
 	}
 

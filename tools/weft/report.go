@@ -12,11 +12,12 @@ import (
 
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/folder"
+	"github.com/weft-fabric/weft/tools/internal/child"
 	"github.com/weft-fabric/weft/tools/weft/internal/transfer"
 )
 
 // listeningPrefix starts the first line of recv and serve, from which a script learns the port.
-const listeningPrefix = "listening on "
+const listeningPrefix = child.Listening
 
 // result is how a transfer with one peer ended, or a pull with all its sources.
 // Its JSON is described in docs/cli.md, and only ever gains keys.
