@@ -1,10 +1,10 @@
 package sdk
 
 import (
-	"fmt"
 	"log/slog"
-	"net/netip"
 
+	"github.com/weft-fabric/weft/sdk/internal/connect"
+	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
@@ -16,41 +16,11 @@ type Address struct{ sealed string }
 // Address returns the node's address, and from then on the node admits those who
 // have it. On tcp it lists every interface that is up, unless bind or interfaces names some.
 func (n *Node) Address() (Address, error) {
-	address, err := n.address()
+	address, err := n.engine.Address()
 	if err != nil {
 		return Address{}, opError("address", "", err)
 	}
 	return Address{string(address.Bytes())}, nil
-}
-
-func (n *Node) address() (*wire.Address, error) {
-	n.mu.Lock()
-	if n.greeting == (wire.Secret{}) {
-		n.greeting = wire.NewSecret()
-	}
-	address, closing := &wire.Address{Version: wire.Version, Incarnation: n.incarnation, Secret: n.greeting, Features: wire.Supported}, n.closing
-	n.mu.Unlock()
-	if closing {
-		return nil, ErrClosed
-	}
-
-	transports, err := n.sharedTransports()
-	if err != nil {
-		transports = n.transports // these routes only name the providers
-	}
-	for _, t := range transports {
-		var devices []*device
-		if devices, err = n.openTransport(t, netip.Addr{}); err != nil {
-			n.log.Warn("provider left out of the address", "provider", t.Provider, "reason", err)
-			continue
-		}
-		address.Routes = append(address.Routes, wire.Route{Transport: t.wire(), Names: n.party(0, devices).Names})
-	}
-	if len(address.Routes) == 0 {
-		return nil, err
-	}
-	address.Contacts, err = n.contacts()
-	return address, err
 }
 
 // ParseAddress reads the text form of an address.
@@ -60,7 +30,7 @@ func ParseAddress(text string) (Address, error) {
 	return a, err
 }
 
-var errNoAddress = invalid("the address is empty")
+var errNoAddress = op.Invalid("the address is empty")
 
 func (a Address) parse() (wire.Address, error) {
 	if a.sealed == "" {
@@ -68,7 +38,7 @@ func (a Address) parse() (wire.Address, error) {
 	}
 	parsed, err := wire.ParseAddress([]byte(a.sealed))
 	if err != nil {
-		return parsed, invalid(err.Error())
+		return parsed, op.Invalid(err.Error())
 	}
 	return parsed, nil
 }
@@ -84,7 +54,7 @@ func (a Address) MarshalBinary() ([]byte, error) {
 // UnmarshalBinary reads the result of MarshalBinary, or fails with [ErrInvalid].
 func (a *Address) UnmarshalBinary(data []byte) error {
 	if _, err := wire.ParseAddress(data); err != nil {
-		return invalid(err.Error())
+		return op.Invalid(err.Error())
 	}
 	a.sealed = string(data)
 	return nil
@@ -104,7 +74,7 @@ func (a Address) MarshalText() ([]byte, error) {
 func (a *Address) UnmarshalText(text []byte) error {
 	sealed, err := wire.AddressBytes(text)
 	if err != nil {
-		return invalid(err.Error())
+		return op.Invalid(err.Error())
 	}
 	return a.UnmarshalBinary(sealed)
 }
@@ -115,7 +85,7 @@ func (a Address) String() string {
 	if err != nil {
 		return "no address"
 	}
-	return nodeName(parsed.Incarnation)
+	return connect.NameOf(parsed.Incarnation)
 }
 
 // GoString keeps the secret out of %#v.
@@ -123,11 +93,3 @@ func (a Address) GoString() string { return a.String() }
 
 // LogValue keeps the secret out of logs.
 func (a Address) LogValue() slog.Value { return slog.StringValue(a.String()) }
-
-func nodeName(id wire.Incarnation) string { return fmt.Sprintf("node-%016x", uint64(id)) }
-
-// String names the node as its peers' logs do, and leaves out its address's secret.
-func (n *Node) String() string { return nodeName(n.incarnation) }
-
-// GoString keeps the secret out of %#v.
-func (n *Node) GoString() string { return n.String() }

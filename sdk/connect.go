@@ -1,150 +1,85 @@
 package sdk
 
 import (
-	"encoding/binary"
-	"fmt"
+	"context"
+	"net"
+	"time"
 
-	"github.com/weft-fabric/weft/sdk/internal/descriptor"
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
-	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/sdk/internal/connect"
+	"github.com/weft-fabric/weft/sdk/internal/peer"
 )
 
-// open starts to bring the link up. A link with an endpoint of its own is
-// connected by the side that dials; the other side waits for the request.
-func (l *link) open(name wire.Name, dial bool) {
-	d, n := l.device, l.peer.node
-	err := ofi.CheckName(d.info.Provider, name)
-	if err == nil && !d.exclusively(func() {
-		if d.shared {
-			err = l.insert(name)
-		} else if dial {
-			err = l.connect(name)
-		}
-	}) {
-		err = ErrClosed
+// Dial connects to the node that listens at address, "host:port". The two meet
+// over TCP and agree on the first of this node's providers that both can use;
+// Dial returns once packets have crossed that fabric both ways. The TCP
+// connection then only tells each side whether the other lives.
+//
+// The context bounds the call, not the connection.
+func (n *Node) Dial(ctx context.Context, address string, options ...ConnOption) (*Peer, error) {
+	var o connOptions
+	if applyAll(&o, options); o.err != nil {
+		return nil, opError("dial", address, o.err)
 	}
-	if err != nil {
-		n.mu.Lock()
-		l.fail(err)
-		n.unlockLater()
+	p, err := n.engine.Dial(ctx, address, o.Options)
+	if deadline, ok := ctx.Deadline(); err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	} else if err != nil && ok && !time.Now().Before(deadline) {
+		err = context.DeadlineExceeded // the socket's own timer fired before the context's
 	}
+	return connected(p, "dial", address, err)
 }
 
-func (l *link) insert(name wire.Name) error {
-	d, n := l.device, l.peer.node
-	if d.broken != nil {
-		return fmt.Errorf("device %s has failed: %w", d.info.Name, d.broken)
+// Listener admits the nodes that dial it. Make one with [Node.Listen].
+type Listener struct{ listener *connect.Listener }
+
+// Listen accepts Dials at address, "host:port"; port 0 picks a free one. Without
+// [WithTLS] or [WithSecret], any Weft node that reaches the port becomes a peer.
+// A handshake that fails is logged, and does not disturb Accept.
+func (n *Node) Listen(address string, options ...ConnOption) (*Listener, error) {
+	var o connOptions
+	if applyAll(&o, options); o.err != nil {
+		return nil, opError("listen", address, o.err)
 	}
-	if old := d.worker.Displaced(name); old != nil {
-		n.displace(old)
-		old.Evict()
-	}
-	if d.traits.HostLocal {
-		d.drain()
-	}
-	address, err := d.worker.Insert(name)
+	l, err := n.engine.Listen(address, o.Options)
 	if err != nil {
-		return err
+		return nil, opError("listen", address, err)
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if l.state == linkDown {
-		d.parting = append(d.parting, parting{l, address, n.clock()})
-		return nil
-	}
-	l.address, l.route, l.state = address, address.Route(), linkUp
-	if d.traits.Listens {
-		l.port, _ = ofi.IP(name)
-	}
-	l.heard = l.heard || l.peer.isForeign
-	l.schedule()
-	l.peer.linkHeard()
+	return &Listener{l}, nil
+}
+
+// Addr returns the address that the listener is bound to.
+func (l *Listener) Addr() net.Addr { return l.listener.Addr() }
+
+// Accept waits for the next peer. A peer whose Dial succeeded is accepted even if it
+// has ended since. Up to 4096 wait to be accepted: a further one takes the place of one
+// that has ended, or else is refused. So call it even if [Node.Recv] takes all the messages.
+func (l *Listener) Accept(ctx context.Context) (*Peer, error) {
+	p, err := l.listener.Accept(ctx)
+	return connected(p, "accept", l.Addr().String(), err)
+}
+
+// Close stops listening, and closes the peers that were not accepted. Accepted
+// peers stay. It may be called more than once, and always returns nil.
+func (l *Listener) Close() error {
+	l.listener.Close()
 	return nil
 }
 
-// A connection request carries the id that the listener gave out, and the
-// index of the link.
-const requestSize = 8 + 2
-
-func (l *link) connect(name wire.Name) error {
-	request := binary.LittleEndian.AppendUint64(nil, uint64(l.peer.terms.Conn))
-	endpoint, err := l.device.worker.Connect(name, binary.LittleEndian.AppendUint16(request, uint16(l.index)))
-	if err != nil {
-		return err
+// AddPeer connects to the node that has this address, which may be this one. The
+// other node need not call AddPeer: it meets this one as the sender of a message. Two
+// nodes have one such connection between them, so AddPeer returns the same Peer
+// until that ends, whichever side made it.
+//
+// On tcp and verbs the peer gets all that a dialled one does, over the first of the
+// address's interfaces that leads to the node. On shm and EFA they meet over the fabric
+// alone, so one that is killed is noticed only by its silence.
+//
+// The context bounds the call, not the connection.
+func (n *Node) AddPeer(ctx context.Context, address Address) (*Peer, error) {
+	theirs, err := address.parse()
+	var p *peer.Peer
+	if err == nil {
+		p, err = n.engine.AddPeer(ctx, &theirs)
 	}
-	return l.adopt(endpoint)
-}
-
-// adopt gives the link its endpoint. It needs the progress lock.
-func (l *link) adopt(endpoint *ofi.Endpoint) (err error) {
-	d, n := l.device, l.peer.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if l.state == linkDown {
-		endpoint.Close()
-		return nil
-	}
-	l.endpoint, l.route, d.endpoints[endpoint] = endpoint, endpoint.Route(), l
-	l.receives, err = d.addReceives(l, endpoint)
-	return err
-}
-
-// readEvents acts on connection events. It needs the progress lock.
-func (d *device) readEvents() activity {
-	found := quiet
-	for range ofi.MaxBatch {
-		event, ok := d.worker.NextEvent()
-		if !ok {
-			break
-		}
-		found = traffic
-		l, err := d.endpoints[event.Endpoint], event.Err
-		if event.Request != nil {
-			l, err = d.answer(event.Request)
-		}
-		if l == nil {
-			continue
-		}
-		var socket descriptor.Socket
-		if err == nil && event.Request == nil {
-			socket = event.Endpoint.Socket()
-		}
-		d.node.mu.Lock()
-		if err != nil {
-			l.fail(err)
-		} else if event.Request == nil && l.state == linkOpening {
-			// Only the caller speaks first, so once it is answered it knows that it was heard.
-			if l.state, l.socket = linkUp, socket; l.peer.calls {
-				l.signal(wire.AckNow)
-			}
-			l.schedule()
-			l.peer.linkHeard()
-		}
-		d.node.mu.Unlock()
-	}
-	return found
-}
-
-// answer accepts a connection only for a link that a handshake has promised.
-func (d *device) answer(request *ofi.Request) (*link, error) {
-	var l *link
-	if len(request.Data) >= requestSize {
-		id, index := wire.ConnID(binary.LittleEndian.Uint64(request.Data)), int(binary.LittleEndian.Uint16(request.Data[8:]))
-		d.node.mu.Lock()
-		if p := d.node.peers[id]; p != nil && index < len(p.links) {
-			if promised := p.links[index]; promised.device == d && promised.state == linkOpening && promised.endpoint == nil {
-				l = promised
-			}
-		}
-		d.node.mu.Unlock()
-	}
-	if l == nil {
-		request.Reject()
-		return nil, nil
-	}
-	endpoint, err := request.Accept()
-	if err != nil {
-		return l, err
-	}
-	return l, l.adopt(endpoint)
+	return connected(p, "add peer", address.String(), err)
 }

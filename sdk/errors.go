@@ -2,10 +2,10 @@ package sdk
 
 import (
 	"errors"
-	"fmt"
 
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/handshake"
+	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -14,33 +14,33 @@ import (
 var (
 	// ErrClosed means that this side closed the node, peer, listener, region,
 	// pool or queue.
-	ErrClosed = errors.New("closed")
+	ErrClosed = op.ErrClosed
 	// ErrPeerLost means that the peer left, died or fell silent.
-	ErrPeerLost = errors.New("peer lost")
+	ErrPeerLost = op.ErrPeerLost
 	// ErrPeerLeft is the ErrPeerLost of a peer that closed the connection on purpose.
-	ErrPeerLeft = fmt.Errorf("%w: it closed the connection", ErrPeerLost)
+	ErrPeerLeft = op.ErrPeerLeft
 	// ErrRefused means that the other side turned a handshake down.
 	ErrRefused = handshake.ErrRefused
 	// ErrRevoked means that a window is no longer open, or that a token was
 	// never good at this peer.
-	ErrRevoked = errors.New("window revoked")
+	ErrRevoked = op.ErrRevoked
 	// ErrOutOfRange means that an operation reaches outside its window or region.
-	ErrOutOfRange = errors.New("out of range")
+	ErrOutOfRange = op.ErrOutOfRange
 	// ErrReadOnly means that an operation would change a window or memory that
 	// may only be read.
-	ErrReadOnly = errors.New("read-only")
+	ErrReadOnly = op.ErrReadOnly
 	// ErrInvalid means that an argument, token or address is malformed.
-	ErrInvalid = errors.New("invalid argument")
+	ErrInvalid = op.ErrInvalid
 	// ErrChecksum means that the local buffer's CRC is not the expected one.
-	ErrChecksum = errors.New("checksum mismatch")
+	ErrChecksum = op.ErrChecksum
 	// ErrStalled means that the provider would not take an operation within
 	// progress_deadline, and that the peer gave no sign of life meanwhile.
-	ErrStalled = errors.New("no progress")
+	ErrStalled = op.ErrStalled
 	// ErrQuarantined means that the fabric may still touch some memory, and
 	// cannot be stopped. Do not reuse or unmap it before [Region.Freed] or [Window.Freed] says so.
-	ErrQuarantined = errors.New("memory quarantined")
+	ErrQuarantined = op.ErrQuarantined
 	// ErrUndelivered means that messages which Send had accepted may not have arrived.
-	ErrUndelivered = errors.New("messages are unacknowledged")
+	ErrUndelivered = op.ErrUndelivered
 	// ErrOutcomeUnknown accompanies the cause when a failed operation may have
 	// taken effect, in whole or in part. Without it, the operation never started,
 	// except that ErrChecksum and a TruncatedError come after the bytes have moved.
@@ -83,10 +83,29 @@ func (e *OpError) Is(target error) bool { return e.started && target == ErrOutco
 
 func opError(op, peer string, err error) *OpError {
 	e := &OpError{Op: op, Peer: peer, Err: err}
-	if fault := (*ofi.Fault)(nil); errors.As(err, &fault) {
+	if fault := (*device.Fault)(nil); errors.As(err, &fault) {
 		e.Detail = fault.Text
 	}
 	errors.As(err, &e.Errno)
+	return e
+}
+
+// failure is opError, or nil if err is.
+func failure(op, peer string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return opError(op, peer, err)
+}
+
+// errorOf returns what the application is told of a result that has an error.
+func errorOf(r *op.Result) error {
+	cause := r.Err
+	if truncation, ok := cause.(op.Truncation); ok { //nolint:errorlint // The engine never wraps it.
+		cause = &TruncatedError{N: truncation.Size, Buffer: truncation.Room}
+	}
+	e := opError(OpKind(r.Kind).String(), r.Owner.Name, cause)
+	e.started = r.Started
 	return e
 }
 
@@ -98,18 +117,4 @@ type TruncatedError struct {
 }
 
 // Error gives both lengths.
-func (e *TruncatedError) Error() string {
-	return fmt.Sprintf("a message of %d bytes does not fit in %d", e.N, e.Buffer)
-}
-
-func invalid(why string) error { return fmt.Errorf("%w: %s", ErrInvalid, why) }
-
-func unsupported(why string) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, why) }
-
-// checkRange reports whether length bytes at offset lie within size.
-func checkRange(what string, offset, length, size int64) error {
-	if offset < 0 || length < 0 || offset > size || length > size-offset {
-		return fmt.Errorf("%w: %d bytes at offset %d of a %s of %d", ErrOutOfRange, length, offset, what, size)
-	}
-	return nil
-}
+func (e *TruncatedError) Error() string { return op.Truncation{Size: e.N, Room: e.Buffer}.Error() }

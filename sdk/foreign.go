@@ -1,16 +1,14 @@
 package sdk
 
 import (
-	"context"
 	"encoding/hex"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"strconv"
 	"strings"
-	"sync"
 
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
+	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
@@ -43,20 +41,20 @@ type ForeignWindow struct {
 // decimal remote address, with space between them.
 func ParseForeignWindow(text string) (ForeignWindow, error) {
 	if limit := 2*wire.MaxName + 128; len(text) > limit {
-		return ForeignWindow{}, invalid(fmt.Sprintf("%d bytes are too many for a foreign window; the limit is %d", len(text), limit))
+		return ForeignWindow{}, op.Invalid(fmt.Sprintf("%d bytes are too many for a foreign window; the limit is %d", len(text), limit))
 	}
 	fields := strings.Fields(text)
 	if len(fields) != 3 {
-		return ForeignWindow{}, invalid(fmt.Sprintf("a foreign window has 3 fields (hex address, key, remote address), not %d", len(fields)))
+		return ForeignWindow{}, op.Invalid(fmt.Sprintf("a foreign window has 3 fields (hex address, key, remote address), not %d", len(fields)))
 	}
 	address, err := hex.DecodeString(fields[0])
 	if err != nil {
-		return ForeignWindow{}, invalid("the fabric address is not pairs of hexadecimal digits")
+		return ForeignWindow{}, op.Invalid("the fabric address is not pairs of hexadecimal digits")
 	}
 	key, keyErr := strconv.ParseUint(fields[1], 10, 64)
 	base, baseErr := strconv.ParseUint(fields[2], 10, 64)
 	if keyErr != nil || baseErr != nil {
-		return ForeignWindow{}, invalid("the key and the remote address must be decimal numbers of up to 64 bits")
+		return ForeignWindow{}, op.Invalid("the key and the remote address must be decimal numbers of up to 64 bits")
 	}
 	return ForeignWindow{Address: address, Key: ForeignKey(key), Base: ForeignBase(base)}, nil
 }
@@ -84,40 +82,15 @@ func (w ForeignWindow) GoString() string { return w.String() }
 // LogValue keeps the key out of logs.
 func (w ForeignWindow) LogValue() slog.Value { return slog.StringValue(w.String()) }
 
-// foreignTransport returns the one transport that foreign peers use.
-func (n *Node) foreignTransport() (*transport, error) {
-	transports, err := n.sharedTransports()
-	if err != nil {
-		return nil, err
-	}
-	if t := transports[0]; !t.traits.HostLocal {
-		return t, nil
-	}
-	return nil, unsupported("shm takes no foreign peers, since it does not report a bad key or range")
-}
-
 // FabricAddress returns the address from which this node reaches foreign peers.
 // On EFA they must insert it before they are read or written. On tcp, set bind
 // or interfaces to choose the network that it names.
 func (n *Node) FabricAddress() (FabricAddress, error) {
-	d, err := n.foreignDevice()
+	r, err := n.engine.ForeignRail()
 	if err != nil {
 		return nil, opError("fabric address", "", err)
 	}
-	return FabricAddress(d.worker.Name()), nil
-}
-
-func (n *Node) foreignDevice() (*device, error) {
-	t, err := n.foreignTransport()
-	if err != nil {
-		return nil, err
-	}
-	devices, err := n.openTransport(t, netip.Addr{})
-	if err != nil {
-		return nil, err
-	}
-	n.unpin(devices[1:])
-	return devices[0], nil
+	return FabricAddress(r.Device.Name()), nil
 }
 
 // AddForeignPeer returns the peer for a libfabric program that is not Weft, on
@@ -127,51 +100,8 @@ func (n *Node) foreignDevice() (*device, error) {
 // Such a peer is never sent a message, so its absence shows only in operations:
 // they fail with [ErrStalled], or with [ErrPeerLost] within 1.5 times peer_timeout.
 func (n *Node) AddForeignPeer(address FabricAddress) (*Peer, error) {
-	p, err := n.addForeignPeer(wire.Name(address))
-	if err != nil {
-		return nil, opError("add foreign peer", "", err)
-	}
-	return p, nil
-}
-
-func (n *Node) addForeignPeer(name wire.Name) (*Peer, error) {
-	t, err := n.foreignTransport()
-	if err != nil {
-		return nil, err
-	}
-	devices, err := n.openToward(t, name)
-	if err != nil {
-		return nil, err
-	}
-	defer n.unpin(devices)
-	spec := peerSpec{name: ofi.DescribeName(t.Provider, name), id: newConnID(), transport: t, calls: true, foreign: true}
-	spec.link(devices, pairDevices(devices, []wire.Name{name})[:1])
-	if err := n.refuseStale(context.Background(), spec.devices, []wire.Name{name}); err != nil {
-		return nil, err
-	}
-
-	n.mu.Lock()
-	p := n.foreign[spec.name]
-	if p != nil {
-		n.mu.Unlock()
-		return p, nil
-	}
-	if p, err = n.newPeer(spec); err == nil {
-		n.foreign[p.name] = p
-		p.establish()
-	}
-	n.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	p.links[0].open(name, false)
-	n.mu.Lock()
-	defer n.unlock()
-	if p.lossCause != nil {
-		p.end(p.lossCause)
-	}
-	p.pump()
-	return p, p.err
+	p, err := n.engine.AddForeignPeer(wire.Name(address))
+	return connected(p, "add foreign peer", "", err)
 }
 
 // AttachForeign opens length bytes of a program that is not Weft to reads and
@@ -182,19 +112,14 @@ func (n *Node) AttachForeign(window ForeignWindow, length int64) (*Remote, error
 	if length < 0 || uint64(window.Base)+uint64(length) < uint64(window.Base) {
 		return nil, opError("attach", "", fmt.Errorf("%w: %d bytes at remote address %d", ErrOutOfRange, length, window.Base))
 	}
-	p, err := n.addForeignPeer(wire.Name(window.Address))
-	if err == nil && !p.links[0].device.worker.FitsKey(uint64(window.Key)) {
-		err = invalid("the key is longer than the provider's keys")
+	p, err := n.engine.AddForeignPeer(wire.Name(window.Address))
+	if err == nil && device.Key(window.Key)&^p.Traits.KeyMask != 0 {
+		err = op.Invalid("the key is longer than the provider's keys")
 	}
 	if err != nil {
 		return nil, opError("attach", "", err)
 	}
-	return &Remote{
-		peer:   p,
-		holds:  1,
-		info:   wire.Attachment{Length: length, Writable: true, Atomics: wire.AtomicsNone},
-		grants: []wire.Grant{{Key: uint64(window.Key), Base: uint64(window.Base)}},
-	}, nil
+	return peerOf(&p.Owner).remoteOf(p.Remotes.ForeignWindow(wire.Grant{Key: uint64(window.Key), Base: uint64(window.Base)}, length)), nil
 }
 
 // Export describes the window for a program that is not Weft. That program
@@ -202,34 +127,13 @@ func (n *Node) AttachForeign(window ForeignWindow, length int64) (*Remote, error
 // [Window.Revoke] on tcp closes the key but returns [ErrQuarantined], since an
 // access that has begun may go on.
 func (w *Window) Export() (window ForeignWindow, done func(), err error) {
-	n := w.region.node
-	d, err := n.foreignDevice()
+	r, err := w.node.engine.ForeignRail()
+	var grant wire.Grant
+	if err == nil {
+		grant, done, err = w.window.Export(r)
+	}
 	if err != nil {
 		return window, nil, opError("export", "", err)
 	}
-	n.mu.Lock()
-	if w.revoking {
-		n.mu.Unlock()
-		return window, nil, opError("export", "", ErrRevoked)
-	}
-	w.exports++
-	w.region.claim.Unguard()
-	w.exportsFenced = d.traits.Hardware
-	w.busy.Add(1)
-	n.mu.Unlock()
-	done = sync.OnceFunc(func() {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		w.exports--
-	})
-
-	defer w.busy.Done()
-	w.keys.Lock()
-	defer w.keys.Unlock()
-	grant, err := w.exposure.on(d)
-	if err != nil {
-		done()
-		return window, nil, opError("export", "", err)
-	}
-	return ForeignWindow{FabricAddress(d.worker.Name()), ForeignKey(grant.Key), ForeignBase(grant.Base)}, done, nil
+	return ForeignWindow{FabricAddress(r.Device.Name()), ForeignKey(grant.Key), ForeignBase(grant.Base)}, done, nil
 }

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/provider"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -22,16 +23,15 @@ type Handles struct {
 	Domain *sys.FidDomain
 }
 
-// Handles returns the libfabric objects of each open device.
+// Handles returns the libfabric objects of each open device that has them.
 func (n *Node) Handles() []Handles {
-	if n.isClosing() {
-		return nil
-	}
 	var handles []Handles
-	for d := range n.each(n.allDevices()) {
-		h := Handles{Device: d.info}
-		h.Info, h.Fabric, h.Domain = d.worker.Handles()
-		handles = append(handles, h)
+	for r := range n.engine.Rails.Rails() {
+		if d, ok := r.Device.(*ofi.Worker); ok && !n.engine.Closing() {
+			h := Handles{Device: r.Info}
+			h.Info, h.Fabric, h.Domain = d.Handles()
+			handles = append(handles, h)
+		}
 	}
 	return handles
 }

@@ -1,10 +1,11 @@
 package sdk
 
 import (
+	"context"
 	"time"
 
-	"github.com/weft-fabric/weft/sdk/internal/checksum"
-	"github.com/weft-fabric/weft/sdk/internal/matching"
+	"github.com/weft-fabric/weft/sdk/internal/engine"
+	"github.com/weft-fabric/weft/sdk/internal/op"
 )
 
 // OpKind is a kind of operation.
@@ -12,17 +13,15 @@ type OpKind uint8
 
 // The kinds of operation.
 const (
-	OpSend OpKind = iota + 1
-	OpRecv
-	OpRead
-	OpWrite
-	OpAtomic
-	OpFlush
-	opAttach
-	opRevoke
+	OpSend   = OpKind(op.Send)
+	OpRecv   = OpKind(op.Recv)
+	OpRead   = OpKind(op.Read)
+	OpWrite  = OpKind(op.Write)
+	OpAtomic = OpKind(op.Atomic)
+	OpFlush  = OpKind(op.Flush)
 )
 
-var opNames = [...]string{"operation", "send", "recv", "read", "write", "atomic", "flush", "attach", "revoke"}
+var opNames = [...]string{"operation", "send", "recv", "read", "write", "atomic", "flush"}
 
 // String returns "send", "recv", "read", "write", "atomic" or "flush".
 func (k OpKind) String() string {
@@ -38,23 +37,14 @@ type OpID uint64
 // Op describes an operation for [Queue.Submit]. The methods that end in Op make
 // one; it does nothing until it is submitted, and may be submitted again.
 type Op struct {
-	kind   OpKind
-	id     OpID
-	node   *Node
-	peer   *Peer // nil for a receive from any
-	remote *Remote
-	span   Span
+	op    engine.Op
+	parts []Part // not nil if it has them
+}
 
-	offset   int64
-	length   int64  // of a flush
-	pages    []Page // if paged
-	parts    []Part // if compound
-	paged    bool
-	compound bool
-	pooled   bool
-	extras   TransferOption
-
-	tag, ignored Tag
+// op returns the start of a description.
+func (p *Peer) op(kind op.Kind, id OpID, local Span) (o Op) {
+	o.op.Kind, o.op.ID, o.op.Node, o.op.Peer, o.op.Local, o.op.Fault = kind, op.ID(id), &p.node.engine, p.peer, local.segment, local.fault
+	return o
 }
 
 // Completion is the result of an [Op].
@@ -74,79 +64,32 @@ type Completion struct {
 	took time.Duration // if there is an observer
 }
 
-// Tag labels a message, so that a receive can select it.
-type Tag uint64
-
-// RecvOption changes which messages a receive matches.
-type RecvOption struct{ ignored Tag }
-
-// Mask makes a receive compare only the bits of the tag that are set in mask.
-// Mask(0) matches every tag. Of one sender's messages it takes the oldest that matches.
-func Mask(mask Tag) RecvOption { return RecvOption{^mask} }
-
-func (o *Op) pattern() matching.Pattern {
-	source := matching.AnySource
-	if o.peer != nil {
-		source = o.peer.source
+// fill sets a completion from the engine's result.
+func (c *Completion) fill(r *op.Result) {
+	*c = Completion{ID: OpID(r.ID), Kind: OpKind(r.Kind), N: r.N, CRC: CRC(r.CRC), took: r.Took}
+	if r.Matched {
+		c.Message = messageOf(r)
 	}
-	return matching.NewPattern(source, matching.Tag(o.tag), matching.Tag(^o.ignored))
-}
-
-// CRC is a CRC-32C (Castagnoli).
-type CRC uint32
-
-// Checksum returns the CRC of data.
-func Checksum(data []byte) CRC { return CRC(checksum.Of(data)) }
-
-// TransferOption adds to a read or a write. The zero value does nothing, and one
-// that contradicts another fails the operation with [ErrInvalid].
-type TransferOption struct {
-	sum, check, notify bool
-	conflict           bool
-	expected           CRC
-	store              *CRC
-	notice             Notice
-}
-
-// ComputeCRC has the CRC of the local buffer computed beside the transfer; that
-// of a list of pages covers them in order. It is stored in *into when the
-// operation ends, unless into is nil, and a [Completion] carries it too.
-func ComputeCRC(into *CRC) TransferOption { return TransferOption{sum: true, store: into} }
-
-// ExpectCRC fails the operation with [ErrChecksum] unless the local buffer has
-// this CRC. The bytes move all the same, since it is computed as they do, but a
-// write then notifies no one.
-func ExpectCRC(expected CRC) TransferOption {
-	return TransferOption{sum: true, check: true, expected: expected}
-}
-
-// Notify has a write tell the window's owner once its bytes are in place: see
-// [Window.Wait] and [Window.Next]. The write ends when the owner has counted it.
-func Notify(notice Notice) TransferOption { return TransferOption{notify: true, notice: notice} }
-
-func combine(options []TransferOption) (all TransferOption) {
-	for _, o := range options {
-		all.sum = all.sum || o.sum
-		all.conflict = all.conflict || all.check && o.check && all.expected != o.expected ||
-			all.notify && o.notify || all.store != nil && o.store != nil && all.store != o.store
-		if o.check {
-			all.check, all.expected = true, o.expected
-		}
-		if o.store != nil {
-			all.store = o.store
-		}
-		if o.notify {
-			all.notify, all.notice = true, o.notice
-		}
+	if r.Err != nil {
+		c.Err = errorOf(r)
 	}
-	return all
 }
 
-// Page is one stretch of a paged read or write.
-type Page struct {
-	// Local is its offset in the span, and Remote its offset in the window.
-	Local  int
-	Remote int64
-	// Len is its length in bytes.
-	Len int
+// do runs an operation for a blocking call.
+func (n *Node) do(ctx context.Context, o *Op, r *op.Result) (err error) {
+	parts := n.listParts(o)
+	n.engine.Do(ctx, &o.op, parts.forEngine(), r)
+	if parts.recycle(); r.Err != nil {
+		err = errorOf(r)
+	}
+	if n.observe != nil {
+		n.observe(r.Kind, r.N, r.Took, err)
+	}
+	return err
+}
+
+// run is do for a call that returns only an error.
+func (n *Node) run(ctx context.Context, o Op) error {
+	var r op.Result
+	return n.do(ctx, &o, &r)
 }

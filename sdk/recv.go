@@ -1,6 +1,13 @@
 package sdk
 
-import "context"
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/sdk/internal/matching"
+	"github.com/weft-fabric/weft/sdk/internal/memory"
+	"github.com/weft-fabric/weft/sdk/internal/message"
+	"github.com/weft-fabric/weft/sdk/internal/op"
+)
 
 // Message describes a message that was received.
 type Message struct {
@@ -13,17 +20,26 @@ type Message struct {
 	// Data is the part of the receive buffer that holds it.
 	Data []byte
 
-	pooled *heapBuffer
-	lease  uint32
+	loan memory.Loan
+}
+
+func messageOf(r *op.Result) (m Message) {
+	if r.Matched {
+		m = Message{From: peerOf(r.Owner), Tag: Tag(r.Tag), N: r.Size, Data: r.Data, loan: r.Loan}
+	}
+	return m
 }
 
 // Release returns the buffer of a message from RecvPooled, after which Data must
 // not be used. It is optional, and does nothing a second time or for another message.
-func (m Message) Release() {
-	if m.pooled != nil && m.pooled.lease.CompareAndSwap(m.lease, m.lease+1) {
-		m.pooled.recycle()
-	}
-}
+func (m Message) Release() { m.loan.Return() }
+
+// RecvOption changes which messages a receive matches.
+type RecvOption struct{ ignored Tag }
+
+// Mask makes a receive compare only the bits of the tag that are set in mask.
+// Mask(0) matches every tag. Of one sender's messages it takes the oldest that matches.
+func Mask(mask Tag) RecvOption { return RecvOption{^mask} }
 
 // Recv waits for the peer's oldest message with this tag, and stores it in buf.
 // If it is longer than buf, Recv returns it with a [*TruncatedError].
@@ -48,7 +64,9 @@ func (p *Peer) RecvPooled(ctx context.Context, tag Tag, options ...RecvOption) (
 
 // RecvOp describes [Peer.RecvSpan] for a [Queue].
 func (p *Peer) RecvOp(id OpID, tag Tag, buf Span, options ...RecvOption) Op {
-	return Op{kind: OpRecv, id: id, node: p.node, peer: p, span: buf, tag: tag, ignored: ignoredBits(options)}
+	o := p.node.RecvOp(id, tag, buf, options...)
+	o.op.Peer = p.peer
+	return o
 }
 
 // Recv is like [Peer.Recv], but takes a message from any peer. It goes on
@@ -69,19 +87,32 @@ func (n *Node) RecvPooled(ctx context.Context, tag Tag, options ...RecvOption) (
 }
 
 // RecvOp describes [Node.RecvSpan] for a [Queue].
-func (n *Node) RecvOp(id OpID, tag Tag, buf Span, options ...RecvOption) Op {
-	return Op{kind: OpRecv, id: id, node: n, span: buf, tag: tag, ignored: ignoredBits(options)}
+func (n *Node) RecvOp(id OpID, tag Tag, buf Span, options ...RecvOption) (o Op) {
+	o.op.Kind, o.op.ID, o.op.Node, o.op.Local, o.op.Fault = op.Recv, op.ID(id), &n.engine, buf.segment, buf.fault
+	o.op.Tag, o.op.Ignored = matching.Tag(tag), ignoredBits(options)
+	return o
 }
 
-func ignoredBits(options []RecvOption) (ignored Tag) {
+func ignoredBits(options []RecvOption) (ignored matching.Tag) {
 	for _, o := range options {
-		ignored |= o.ignored
+		ignored |= matching.Tag(o.ignored)
 	}
 	return ignored
 }
 
 func (n *Node) recv(ctx context.Context, from *Peer, tag Tag, buf Span, pooled bool, options []RecvOption) (Message, error) {
-	spec := Op{kind: OpRecv, node: n, peer: from, span: buf, tag: tag, ignored: ignoredBits(options), pooled: pooled}
-	r := n.do(ctx, &spec, nil)
-	return r.Message, r.Err
+	var r op.Result
+	spec := message.RecvSpec{Tag: matching.Tag(tag), Ignored: ignoredBits(options), Local: buf.segment, Pooled: pooled}
+	if from != nil && buf.fault == nil && ctx.Err() == nil && n.engine.TryRecv(from.peer, &spec, &r) {
+		if r.Err != nil {
+			return messageOf(&r), errorOf(&r)
+		}
+		return messageOf(&r), nil
+	}
+	o := n.RecvOp(0, tag, buf, options...)
+	if o.op.Pooled = pooled; from != nil {
+		o.op.Peer = from.peer
+	}
+	err := n.do(ctx, &o, &r)
+	return messageOf(&r), err
 }

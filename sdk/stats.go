@@ -3,6 +3,7 @@ package sdk
 import (
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/provider"
 )
 
@@ -68,44 +69,62 @@ type DeviceStats struct {
 	InFlight int
 }
 
+// Served counts the bytes that peers have moved in a node's windows. No provider shows
+// those to their owner, so each peer reports its own: a moment after a transfer, each second
+// while transfers go on, and when it leaves. Foreign peers and those of release 85aa94c do not.
+type Served struct {
+	// Read went to the peers, and Written came from them.
+	Read, Written uint64
+}
+
 // Stats returns the node's counters and gauges.
 func (n *Node) Stats() Stats {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	s := n.stats
-	s.Send, s.Recv, s.Read, s.Write, s.Atomic, s.Flush = n.counts.split()
-	s.Peers, s.Windows, s.Held, s.RegisteredBytes = len(n.peers), len(n.windows), n.unexpected.Len(), n.memory.Bytes()
-	s.QuarantinedBytes = n.quarantine.bytes()
-	for d := range n.each(n.allDevices()) {
-		all, remote := d.worker.Registrations()
-		s.Registrations, s.Keys = s.Registrations+all, s.Keys+remote
-		s.Devices = append(s.Devices, DeviceStats{Device: d.info, Bytes: d.bytes, InFlight: d.inFlight})
+	e := &n.engine
+	counts, underway := e.Sum()
+	of := &counts.Of
+	s := Stats{
+		Served: servedOf(&counts), Retries: of[op.Retries], Resends: of[op.Resends], Reroutes: of[op.Reroutes],
+		LinksLost: of[op.LinksLost], PeersLost: of[op.PeersLost], Undelivered: of[op.Undelivered], Discarded: of[op.Discarded],
+		Peers: int(e.Peers.Load()), Regions: e.Regions(), Windows: e.Windows.Len(), Operations: underway, Held: e.Matcher.Held(),
+		RegisteredBytes: e.Registry.Bytes(), QuarantinedBytes: e.Quarantine.Bytes(),
+	}
+	s.Send, s.Recv, s.Read, s.Write, s.Atomic, s.Flush = byKind(&counts)
+	for r := range e.Rails.Rails() {
+		all, remote := r.Device.Registrations()
+		moved, dropped := r.Stats()
+		s.Registrations, s.Keys, s.Dropped = s.Registrations+all, s.Keys+remote, s.Dropped+dropped
+		s.Devices = append(s.Devices, DeviceStats{Device: r.Info, Bytes: moved, InFlight: r.InFlight()})
 	}
 	return s
 }
 
-// opCounts has the operations that have ended, by kind.
-type opCounts [OpFlush + 1]OpStats
-
-func (counts *opCounts) split() (send, recv, read, write, atomic, flush OpStats) {
-	return counts[OpSend], counts[OpRecv], counts[OpRead], counts[OpWrite], counts[OpAtomic], counts[OpFlush]
+func servedOf(c *op.Counts) Served {
+	return Served{Read: c.Of[op.ServedRead], Written: c.Of[op.ServedWritten]}
 }
 
-func (s *OpStats) add(bytes int, err error) {
-	if s.Count, s.Bytes = s.Count+1, s.Bytes+uint64(bytes); err != nil {
-		s.Errors++
-	}
+func byKind(c *op.Counts) (send, recv, read, write, atomic, flush OpStats) {
+	of := func(kind op.Kind) OpStats { return OpStats(c.Ops[kind]) }
+	return of(op.Send), of(op.Recv), of(op.Read), of(op.Write), of(op.Atomic), of(op.Flush)
 }
 
-// count adds an operation that has ended to the node's figures, and to its peer's
-// unless that is nil. It needs Node.mu.
-func (n *Node) count(p *Peer, kind OpKind, bytes int, err error) {
-	if kind < OpSend || kind > OpFlush {
-		return
-	}
-	if n.counts[kind].add(bytes, err); p != nil {
-		p.counts[kind].add(bytes, err)
-	}
+// PeerStats is a snapshot of one peer's share of a node's [Stats].
+type PeerStats struct {
+	// The operations that have ended, by kind. A receive from any peer counts for the sender.
+	Send, Recv, Read, Write, Atomic, Flush OpStats
+	// Served is what the peer has moved in this node's windows.
+	Served Served
+	// Held is the number of its messages that wait for a receive, and Windows
+	// that of this node's windows which it has attached.
+	Held, Windows int
+}
+
+// Stats returns the peer's counters and gauges. The counters outlast the peer.
+func (p *Peer) Stats() PeerStats {
+	p.peer.Lock()
+	defer p.peer.Unlock()
+	s := PeerStats{Served: servedOf(&p.peer.Counts), Held: p.peer.Messages.Held(), Windows: p.peer.Guest.Attached()}
+	s.Send, s.Recv, s.Read, s.Write, s.Atomic, s.Flush = byKind(&p.peer.Counts)
+	return s
 }
 
 // Observation describes an operation that has ended: see [WithObserver].
@@ -118,18 +137,4 @@ type Observation struct {
 	Duration time.Duration
 	// Err is its result.
 	Err error
-}
-
-// account counts and observes an operation that has no op of its own.
-func (n *Node) account(p *Peer, c *Completion) {
-	n.mu.Lock()
-	n.count(p, c.Kind, c.N, c.Err)
-	n.mu.Unlock()
-	n.observe(c)
-}
-
-func (n *Node) observe(c *Completion) {
-	if observe := n.options.observer; observe != nil && c.Kind >= OpSend && c.Kind <= OpFlush {
-		observe(Observation{Kind: c.Kind, Bytes: c.N, Duration: c.took, Err: c.Err})
-	}
 }

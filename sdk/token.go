@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/weft-fabric/weft/sdk/internal/connect"
+	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
@@ -40,7 +42,7 @@ func (t *Token) UnmarshalText(text []byte) error { return t.set(wire.ParseTokenT
 
 func (t *Token) set(parsed wire.Token, err error) error {
 	if err != nil {
-		return invalid(err.Error())
+		return op.Invalid(err.Error())
 	}
 	t.token = parsed
 	return nil
@@ -48,7 +50,7 @@ func (t *Token) set(parsed wire.Token, err error) error {
 
 // String describes the window and leaves out the secret; MarshalText gives the whole.
 func (t Token) String() string {
-	return fmt.Sprintf("window %d of %s (%d bytes, %v)", t.token.Window, nodeName(t.token.Owner), t.Len(), t.Rights())
+	return fmt.Sprintf("window %d of %s (%d bytes, %v)", t.token.Window, connect.NameOf(t.token.Owner), t.Len(), t.Rights())
 }
 
 // GoString keeps the secret out of %#v.

@@ -1,238 +1,130 @@
 package sdk
 
 import (
-	"fmt"
-	"time"
+	"context"
 
-	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/sdk/internal/checksum"
+	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/window"
 )
 
-const (
-	// maxChunk keeps messages and heartbeats from waiting long behind a transfer.
-	maxChunk = 1 << 20
-	// maxBounce is small enough to stay in the cache between its two copies.
-	maxBounce = 256 << 10
-	// minStripe is the least that is worth a device of its own.
-	minStripe = 64 << 10
-	// maxLinkBytes bounds what one peer has in flight on a device.
-	maxLinkBytes = 16 << 20
-	// maxHeldBytes bounds the same for all peers of an EFA device, lost ones
-	// included: about 60 MiB of reads from dead peers stall it for minutes.
-	maxHeldBytes = 44 << 20
-	// maxLinkBounces bounds a link's chunks in bounce buffers, which go cold if they wait.
-	maxLinkBounces = 8
-	// probedRead is the size from which a read waits for liveness_probe.
-	probedRead = 64 << 10
-	// maxAttempts is how often a chunk is tried, beyond once for each link.
-	maxAttempts = 3
-	// scrapSize holds an atomic's three words, or the byte that is read back.
-	scrapSize = 64
-)
+// CRC is a CRC-32C (Castagnoli).
+type CRC uint32
 
-// startTransfer moves o.total bytes to or from the memory that grants open. It
-// needs Node.mu, as does all in this file.
-func (o *op) startTransfer(grants []wire.Grant) {
-	p := o.peer
-	if o.remote.bars(o) {
-		return
-	}
-	if o.kind == OpWrite && len(o.remote.tainted) > 0 && o.tainted() {
-		o.end(errTainted)
-		return
-	}
-	if o.stage == unconfirmed && o.total > 0 && o.shrinkable() {
-		o.open()
-		return
-	}
-	o.grants = grants
-	o.live++
-	if o.extras.notify {
-		o.quiesceEarlier()
-	}
-	if o.total > 0 && !o.ended && o.doubt == nil {
-		p.transfers.PushBack(&o.turn)
-	}
-	o.holdEnded()
-	p.pump()
+// Checksum returns the CRC of data.
+func Checksum(data []byte) CRC { return CRC(checksum.Of(data)) }
+
+// TransferOption adds to a read or a write. The zero value does nothing, and one
+// that contradicts another fails the operation with [ErrInvalid].
+type TransferOption struct{ extras window.Extras }
+
+// ComputeCRC has the CRC of the local buffer computed beside the transfer; that
+// of a list of pages covers them in order. It is stored in *into when the
+// operation ends, unless into is nil, and a [Completion] carries it too.
+func ComputeCRC(into *CRC) TransferOption {
+	return TransferOption{window.Extras{Set: window.Sum, StoreCRC: (*uint32)(into)}}
 }
 
-// quiesceEarlier reads a byte over each link on which earlier writes may lag,
-// so that the op's notification overtakes none that had returned.
-func (o *op) quiesceEarlier() {
-	for _, l := range o.peer.links {
-		if o.remote.unquiesced&(1<<l.index) != 0 && l.state == linkUp && o.doubt == nil {
-			ch := o.newChunk(chunkReadBack)
-			ch.quiesces = o.remote.lagging
-			ch.send(l)
-		}
-	}
+// ExpectCRC fails the operation with [ErrChecksum] unless the local buffer has
+// this CRC. The bytes move all the same, since it is computed as they do, but a
+// write then notifies no one.
+func ExpectCRC(expected CRC) TransferOption {
+	return TransferOption{window.Extras{Set: window.Sum | window.Check, Expected: uint32(expected)}}
 }
 
-// pump issues chunks for as long as a link has room. Operations take turns, so
-// a small one does not wait for the whole of a large one.
-func (p *Peer) pump() {
-	for p.err == nil && p.reroutes.Len()+p.transfers.Len() > 0 {
-		l := p.linkWithRoom()
-		if l == nil {
-			return
-		}
-		if p.turn = l.index + 1; p.turn == len(p.links) {
-			p.turn = 0
-		}
-		if ch, ok := p.reroutes.Pop(); ok {
-			ch.send(l)
-			continue
-		}
-		o := p.transfers.Front().Value
-		if o.remote.bars(o) {
-			continue
-		}
-		if o.span.region == nil && o.kind != OpAtomic && l.chunks >= maxLinkBounces && l.bytes >= maxLinkBounces*maxBounce {
-			return
-		}
-		if !o.issue(l) {
-			return
-		}
-	}
+// Notify has a write tell the window's owner once its bytes are in place: see
+// [Window.Wait] and [Window.Next]. The write ends when the owner has counted it.
+func Notify(notice Notice) TransferOption {
+	return TransferOption{window.Extras{Set: window.Notify, Notice: window.Notice(notice)}}
 }
 
-// linkWithRoom returns the link for the next chunk, or nil.
-func (p *Peer) linkWithRoom() *link {
-	best := p.leastLoaded(p.turn)
-	if best == nil || best.hasRoom() {
-		return best
+func combine(options []TransferOption) (all window.Extras) {
+	for i := range options {
+		all.Add(&options[i].extras)
 	}
-	// Each paced link has a limit of its own, so one that carries more may still have room.
-	for _, l := range p.links {
-		if l.device.traits.Paced && l.state == linkUp && l.heard && !l.suspect && l.hasRoom() {
-			return l
-		}
-	}
-	return nil
+	return all
 }
 
-// hasRoom lets a link take at most half of the room that the device has left,
-// and always one chunk, so that stuck peers never keep a healthy one waiting.
-func (l *link) hasRoom() bool {
-	d := l.device
-	room := maxLinkBytes
-	if d.traits.Probes {
-		room = min(room, maxHeldBytes-d.pending)
-	}
-	return l.chunks == 0 || l.chunks < d.maxInFlight-d.inFlight && l.bytes*l.siblings < room && (!d.traits.Paced || l.flow.Open(l.bytes))
+// Page is one stretch of a paged read or write. Its fields are:
+//
+//	Local  int   // its offset in the span
+//	Remote int64 // its offset in the window
+//	Len    int   // its length in bytes
+type Page = op.Page
+
+// Read fills dst from the window, starting at offset.
+func (r *Remote) Read(ctx context.Context, dst Span, offset int64, options ...TransferOption) error {
+	return r.peer.node.run(ctx, r.ReadOp(0, dst, offset, options...))
 }
 
-// issue sends the next chunk of the op whose turn it is, unless it must wait.
-func (o *op) issue(l *link) bool {
-	p := o.peer
-	if o.kind == OpAtomic {
-		o.turn.Unlink()
-		o.issueAtomic()
-		return true
-	}
-	if probe := time.Duration(o.node.cfg.LivenessProbe); probe > 0 && !p.proven && o.kind != OpWrite && o.total >= probedRead && l.device.traits.Probes {
-		if p.probing {
-			return false
-		}
-		if p.probing = true; p.probeDue == 0 {
-			p.probeDue = o.node.clock() + probe + maxTick
-		}
-		o.newChunk(chunkProbe).send(l)
-		return true
-	}
-
-	ch := o.cut(l)
-	if o.turn.Unlink(); o.issued < o.total {
-		p.transfers.PushBack(&o.turn)
-	}
-	if o.span.region == nil {
-		var err error
-		if ch.bounce, err = o.node.bounces.of(len(ch.local)).Get(); err != nil {
-			ch.fail(err)
-			return true
-		}
-		if ch.kind == chunkWrite {
-			copy(ch.bounce.Data, ch.local)
-		}
-	}
-	if ch.kind == chunkWrite && o.extras.sum {
-		ch.sum()
-	}
-	ch.send(l)
-	return true
+// Write stores src in the window, starting at offset. nil means that the bytes
+// are in the owner's memory, unless quiesce_writes is turned off on EFA.
+func (r *Remote) Write(ctx context.Context, src Span, offset int64, options ...TransferOption) error {
+	return r.peer.node.run(ctx, r.WriteOp(0, src, offset, options...))
 }
 
-// cut makes the next chunk, for a link, and moves the cursor past it.
-func (o *op) cut(l *link) *chunk {
-	p := o.peer
-	page := Page{Remote: o.offset, Len: o.total}
-	for o.paged {
-		if page = o.pages[o.page]; o.into < page.Len {
-			break
-		}
-		o.page, o.into = o.page+1, 0
-	}
-	size := min(page.Len-o.into, p.chunkSize)
-	if l.device.traits.Paced {
-		size = min(size, l.flow.Chunk())
-	}
-	if len(p.links) > 1 {
-		size = min(size, max((o.total+len(p.links)-1)/len(p.links), minStripe))
-	}
-	if o.span.region == nil {
-		size = min(size, maxBounce)
-	}
-	kind := chunkRead
-	if o.kind == OpWrite {
-		kind = chunkWrite
-	}
-	ch := o.newChunk(kind)
-	ch.local, ch.offset = o.span.data[page.Local+o.into:][:size], page.Remote+int64(o.into)
-	o.into, o.issued = o.into+size, o.issued+size
-	ch.after = o.total - o.issued + o.following
-	return ch
+// ReadPages reads each page from the window into dst, as one operation.
+func (r *Remote) ReadPages(ctx context.Context, dst Span, pages []Page, options ...TransferOption) error {
+	return r.peer.node.run(ctx, r.ReadPagesOp(0, dst, pages, options...))
 }
 
-// holdEnded follows the end of a chunk's post or checksum. The last one
-// finishes the transfer.
-func (o *op) holdEnded() {
-	o.remote.answerSuspend()
-	if !o.ended && o.live == 1 && o.issued == o.total && o.doubt == nil {
-		o.transferred()
-	}
-	o.letGo()
+// WritePages writes each page from src into the window, as one operation: with
+// [Notify], the owner hears once, when all have landed.
+func (r *Remote) WritePages(ctx context.Context, src Span, pages []Page, options ...TransferOption) error {
+	return r.peer.node.run(ctx, r.WritePagesOp(0, src, pages, options...))
 }
 
-// transferred follows the last byte.
-func (o *op) transferred() {
-	switch err := o.span.intact(); {
-	case err != nil:
-		o.end(err)
-	case o.mustConfirm():
-		o.confirm()
-	case o.parent != nil:
-		o.parent.partLanded(o)
-	case o.failsChecksum():
-	case o.extras.notify:
-		o.notify()
-	case o.kind == OpRecv:
-		o.messageLanded()
-	default:
-		o.end(nil)
-	}
+// Flush makes length bytes of the window, from offset on, durable. It returns
+// nil only after every write that this node started earlier on the window has
+// landed, and the owner has synced the range to its file.
+//
+// It fails with [errors.ErrUnsupported] unless the window lies in a region from
+// [Node.MapFile]. Once a sync has failed, so does every later flush of that
+// region, since the kernel may have dropped the pages that it could not write.
+func (r *Remote) Flush(ctx context.Context, offset, length int64) error {
+	return r.peer.node.run(ctx, r.FlushOp(0, offset, length))
 }
 
-// failsChecksum ends a transfer whose CRC is not the expected one, and reports whether it did.
-func (o *op) failsChecksum() bool {
-	if !o.extras.check || CRC(o.crc) == o.extras.expected {
-		return false
-	}
-	o.whole = true
-	o.end(fmt.Errorf("%w: the CRC-32C is %08x, not %08x", ErrChecksum, o.crc, uint32(o.extras.expected)))
-	return true
+func (r *Remote) op(kind op.Kind, id OpID, local Span, offset int64, options []TransferOption) Op {
+	o := r.peer.op(kind, id, local)
+	o.op.Remote, o.op.Offset, o.op.Extras = r.remote, offset, combine(options)
+	return o
 }
 
-func (o *op) notify() {
-	o.request = wire.Request{Verb: wire.Notify, Window: o.remote.id, Args: [6]uint64{uint64(o.extras.notice)}}
-	o.ask()
+func (r *Remote) pagesOp(kind op.Kind, id OpID, local Span, pages []Page, options []TransferOption) Op {
+	o := r.op(kind, id, local, 0, options)
+	if o.op.Pages = pages; pages == nil {
+		o.op.Pages = []Page{}
+	}
+	return o
+}
+
+// ReadOp describes [Remote.Read] for a [Queue].
+func (r *Remote) ReadOp(id OpID, dst Span, offset int64, options ...TransferOption) Op {
+	return r.op(op.Read, id, dst, offset, options)
+}
+
+// WriteOp describes [Remote.Write] for a [Queue].
+func (r *Remote) WriteOp(id OpID, src Span, offset int64, options ...TransferOption) Op {
+	return r.op(op.Write, id, src, offset, options)
+}
+
+// ReadPagesOp describes [Remote.ReadPages] for a [Queue]. The list must not
+// change until the operation ends.
+func (r *Remote) ReadPagesOp(id OpID, dst Span, pages []Page, options ...TransferOption) Op {
+	return r.pagesOp(op.Read, id, dst, pages, options)
+}
+
+// WritePagesOp describes [Remote.WritePages] for a [Queue]. The list must not
+// change until the operation ends.
+func (r *Remote) WritePagesOp(id OpID, src Span, pages []Page, options ...TransferOption) Op {
+	return r.pagesOp(op.Write, id, src, pages, options)
+}
+
+// FlushOp describes [Remote.Flush] for a [Queue]. It covers the writes that
+// were submitted before it, and fails if one that is still under way does.
+func (r *Remote) FlushOp(id OpID, offset, length int64) Op {
+	o := r.op(op.Flush, id, Span{}, offset, nil)
+	o.op.Length = length
+	return o
 }

@@ -52,6 +52,16 @@ func (l *List[T]) InsertBefore(e, mark *Link[T]) {
 	l.n++
 }
 
+// InsertSorted puts e, which must be on no list, before the elements at the end for which
+// later is true. That is cheap for the newest.
+func (l *List[T]) InsertSorted(e *Link[T], later func(T) bool) {
+	var mark *Link[T]
+	for at := l.back; at != nil && later(at.Value); at = at.prev {
+		mark = at
+	}
+	l.InsertBefore(e, mark)
+}
+
 // Pop removes the first link and returns its element, if there is one.
 func (l *List[T]) Pop() (value T, ok bool) {
 	e := l.front

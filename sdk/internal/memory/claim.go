@@ -4,7 +4,7 @@ import (
 	"errors"
 	"runtime"
 
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 )
 
 // ErrUnreadable is the error for memory that would crash whoever touched it.
@@ -95,26 +95,23 @@ func (c *Claim) Discard() {
 	}
 }
 
-// Local describes a part of the claim to a device.
-func (c *Claim) Local(w *ofi.Worker, data []byte) ofi.Local { return c.block.local(w, data) }
-
 // Shares reports whether two claims are under the same registrations.
 func (c *Claim) Shares(other *Claim) bool { return c.block == other.block }
 
 // Reregister gives the claim, and those that share with it, a new registration on
 // a device. The caller must close the old one, which it returns.
-func (c *Claim) Reregister(w *ofi.Worker) (old ofi.Registration, err error) {
+func (c *Claim) Reregister(d *Domain) (old device.Registration, err error) {
 	b := c.block
 	b.registry.roster.Lock()
 	defer b.registry.roster.Unlock()
-	fresh, err := w.Register(b.data, b.access())
+	fresh, err := d.Register(b.data, b.access())
 	if err != nil {
 		return old, err
 	}
-	if all := *b.registrations.Load(); w.Index() < len(all) {
-		old = all[w.Index()]
+	if all := *b.registrations.Load(); d.Index < len(all) {
+		old = all[d.Index]
 	}
-	b.store(w, fresh)
+	b.store(d, fresh)
 	return old, nil
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 )
 
 // ErrShort is the error for a file that is too short, and cannot be extended.
@@ -70,7 +70,7 @@ func prepare(file *os.File, size int64) (writable bool, err error) {
 	case writable:
 		// A store into a hole that the disk has no room for would be a SIGBUS.
 		if err = reserve(file, size); err != nil {
-			return false, fmt.Errorf("reserve %s in %s: %w", ofi.Size(size), file.Name(), err)
+			return false, fmt.Errorf("reserve %s in %s: %w", device.Size(size), file.Name(), err)
 		}
 		err = file.Sync()
 	case info.Size() < size:

@@ -1,7 +1,9 @@
 // Package memory owns the memory that devices may touch: it maps it, pins it,
 // registers it on every device that needs local descriptors, and frees it when
-// its last user lets go. It never decides when the fabric is done with memory;
-// its callers do.
+// its last user lets go. Its callers say when the fabric is done with memory; what that
+// may never be done with, it keeps in quarantine.
+//
+// Registry, Pool and Quarantine each have a leaf lock. A region's leases are an atomic count.
 package memory
 
 import (
@@ -12,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 )
 
 // hugePage is the size of a transparent huge page. A mapping that can fill one
@@ -36,7 +38,7 @@ func Map(size int) (*Mapping, error) {
 	}
 	whole, err := unix.Mmap(-1, 0, size+slack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
-		return nil, fmt.Errorf("map %s: %w", ofi.Size(size), explainShortage(err))
+		return nil, fmt.Errorf("map %s: %w", device.Size(size), explainShortage(err))
 	}
 	data := whole
 	if slack > 0 {
@@ -57,7 +59,7 @@ func explainShortage(err error) error {
 	}{{unix.RLIMIT_AS, "address space", "-v"}, {unix.RLIMIT_DATA, "data", "-d"}} {
 		var set unix.Rlimit
 		if unix.Getrlimit(limit.resource, &set) == nil && set.Cur != unix.RLIM_INFINITY {
-			return fmt.Errorf("%w: the limit on the process's %s is %s; raise it with `ulimit %s`", err, limit.name, ofi.Size(set.Cur), limit.flag)
+			return fmt.Errorf("%w: the limit on the process's %s is %s; raise it with `ulimit %s`", err, limit.name, device.Size(set.Cur), limit.flag)
 		}
 	}
 	return fmt.Errorf("%w: the limit is the host's memory (vm.overcommit_memory), or the number of mappings (vm.max_map_count)", err)
@@ -80,8 +82,7 @@ func (m *Mapping) Close() {
 
 func address(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
 
-// Overlap reports whether two slices share a byte.
-func Overlap(a, b []byte) bool {
+func overlap(a, b []byte) bool {
 	return len(a) > 0 && len(b) > 0 && address(a) < address(b)+uintptr(len(b)) && address(b) < address(a)+uintptr(len(a))
 }
 

@@ -2,54 +2,76 @@ package memory
 
 import (
 	"slices"
+	"sync"
 
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 )
 
 // Buffer is registered memory from a Pool.
 type Buffer struct {
 	Data  []byte
 	block *block
+	pool  *Pool
 }
 
-// Local describes the buffer's first length bytes to a device.
-func (b *Buffer) Local(w *ofi.Worker, length int) ofi.Local {
-	return b.block.local(w, b.Data[:length])
+// Desc returns the buffer's descriptor on its pool's device.
+func (b *Buffer) Desc() device.Desc { return b.block.desc(b.pool.only) }
+
+// Release puts the buffer back in its pool.
+func (b *Buffer) Release() {
+	b.pool.mu.Lock()
+	b.pool.free = append(b.pool.free, b)
+	b.pool.mu.Unlock()
 }
 
 // Pool is a stack of the SDK's own buffers, which grows a slab at a time. No
-// peer is ever given a key to them. It does no locking.
+// peer is ever given a key to them.
 type Pool struct {
 	registry      *Registry
 	size, perSlab int
-	only          *ofi.Worker
-	slabs         []*block
-	free          []*Buffer
-	unused        int // the fewest that were free since Trim
+	only          *Domain
+
+	mu     sync.Mutex
+	slabs  []*block
+	free   []*Buffer
+	unused int // the fewest that were free since Trim
 }
 
-// NewPool returns an empty pool. If only is not nil, no other device can use its buffers.
-func (r *Registry) NewPool(size, perSlab int, only *ofi.Worker) *Pool {
+// nowhere is the domain of memory that no device registers.
+var nowhere = new(Domain)
+
+// NewPool returns an empty pool, whose buffers are registered on one device, or on none if that is nil.
+func (r *Registry) NewPool(size, perSlab int, only *Domain) *Pool {
+	if only == nil {
+		only = nowhere
+	}
 	return &Pool{registry: r, size: size, perSlab: perSlab, only: only}
 }
 
-// Get returns a buffer, which holds whatever it held before.
+// Take returns a free buffer, which holds whatever it held before, or nil.
+func (p *Pool) Take() (b *Buffer) {
+	p.mu.Lock()
+	if last := len(p.free) - 1; last >= 0 {
+		b, p.free, p.unused = p.free[last], p.free[:last], min(p.unused, last)
+	}
+	p.mu.Unlock()
+	return b
+}
+
+// Get is Take, but grows the pool if need be.
 func (p *Pool) Get() (*Buffer, error) {
-	if len(p.free) == 0 {
-		if err := p.grow(); err != nil {
+	for {
+		if b := p.Take(); b != nil {
+			return b, nil
+		}
+		if err := p.Grow(); err != nil {
 			return nil, err
 		}
 	}
-	last := len(p.free) - 1
-	b := p.free[last]
-	p.free, p.unused = p.free[:last], min(p.unused, last)
-	return b, nil
 }
 
-// Put takes a buffer back.
-func (p *Pool) Put(b *Buffer) { p.free = append(p.free, b) }
-
-func (p *Pool) grow() error {
+// Grow maps and registers one more slab.
+func (p *Pool) Grow() error {
 	// The odd stride keeps the buffers' first lines from competing for one cache set.
 	stride := (p.size+63)&^63 | 64
 	m, err := Map(stride * p.perSlab)
@@ -60,11 +82,13 @@ func (p *Pool) grow() error {
 	if err := p.registry.add(slab); err != nil {
 		return err
 	}
-	p.slabs = append(p.slabs, slab)
 	buffers := make([]Buffer, p.perSlab)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.slabs = append(p.slabs, slab)
 	for i := p.perSlab - 1; i >= 0; i-- {
-		buffers[i] = Buffer{Data: m.Data[i*stride:][:p.size:p.size], block: slab}
-		p.Put(&buffers[i])
+		buffers[i] = Buffer{Data: m.Data[i*stride:][:p.size:p.size], block: slab, pool: p}
+		p.free = append(p.free, &buffers[i])
 	}
 	return nil
 }
@@ -72,6 +96,8 @@ func (p *Pool) grow() error {
 // Trim takes out the slabs of which no buffer has been used since the last call, and returns what
 // frees them, or nil. It leaves keep slabs.
 func (p *Pool) Trim(keep int) (free func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	var idle []*block
 	if p.unused >= p.perSlab && len(p.slabs) > keep {
 		unused := make(map[*block]int)
@@ -95,8 +121,11 @@ func (p *Pool) Trim(keep int) (free func()) {
 
 // Close frees all the pool's memory.
 func (p *Pool) Close() {
-	for _, slab := range p.slabs {
+	p.mu.Lock()
+	slabs := p.slabs
+	p.slabs, p.free, p.unused = nil, nil, 0
+	p.mu.Unlock()
+	for _, slab := range slabs {
 		slab.release()
 	}
-	p.slabs, p.free, p.unused = nil, nil, 0
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -18,12 +18,19 @@ type Registry struct {
 	// roster is held to read while a block is added or freed, and to write while a device
 	// is, or a registration is replaced.
 	roster  sync.RWMutex
-	devices []*ofi.Worker
+	devices []*Domain
 
 	mu     sync.Mutex
 	blocks map[*block]struct{}
 	index  index
 	bytes  atomic.Int64
+}
+
+// Domain is a device as its registrations know it.
+type Domain struct {
+	device.Registrar
+	// Index numbers it among the node's.
+	Index int
 }
 
 // block is memory with one local registration on each device.
@@ -32,13 +39,13 @@ type block struct {
 	data     []byte
 	mapping  *Mapping        // if it is ours to unmap
 	pinner   *runtime.Pinner // if it is the caller's
-	only     *ofi.Worker     // if no other device uses it
+	only     *Domain         // if no other device uses it
 	writable bool
 	file     *mappedFile // if it is one
 	claims   int         // under Registry.mu
 
 	// registrations is by the device's index, and replaced whole.
-	registrations atomic.Pointer[[]ofi.Registration]
+	registrations atomic.Pointer[[]device.Registration]
 }
 
 // pinned is the set of every block's pinner.
@@ -47,16 +54,13 @@ var pinned sync.Map
 // Bytes returns the size of all blocks.
 func (r *Registry) Bytes() int64 { return r.bytes.Load() }
 
-// AddDevice registers every block on a device, if it needs that.
-func (r *Registry) AddDevice(w *ofi.Worker) error {
-	if !w.NeedsLocal() {
-		return nil
-	}
+// AddDevice registers every block on a device that needs that.
+func (r *Registry) AddDevice(d *Domain) error {
 	r.roster.Lock()
 	defer r.roster.Unlock()
-	r.devices = append(r.devices, w)
+	r.devices = append(r.devices, d)
 	for b := range r.blocks {
-		if err := b.register(w); err != nil {
+		if err := b.register(d); err != nil {
 			return err
 		}
 	}
@@ -64,27 +68,27 @@ func (r *Registry) AddDevice(w *ofi.Worker) error {
 }
 
 // RemoveDevice forgets a device, which closes its registrations itself.
-func (r *Registry) RemoveDevice(w *ofi.Worker) {
+func (r *Registry) RemoveDevice(d *Domain) {
 	r.roster.Lock()
 	defer r.roster.Unlock()
-	r.devices = slices.DeleteFunc(r.devices, func(other *ofi.Worker) bool { return other == w })
+	r.devices = slices.DeleteFunc(r.devices, func(other *Domain) bool { return other == d })
 	for b := range r.blocks {
-		if w.Index() < len(*b.registrations.Load()) {
-			b.store(w, ofi.Registration{})
+		if d.Index < len(*b.registrations.Load()) {
+			b.store(d, device.Registration{})
 		}
 	}
 }
 
 // register leaves out a device that has failed: posts there fail, and go elsewhere.
-func (b *block) register(w *ofi.Worker) error {
-	if len(b.data) == 0 || b.only != nil && b.only != w {
+func (b *block) register(d *Domain) error {
+	if len(b.data) == 0 || b.only != nil && b.only != d {
 		return nil
 	}
-	registration, err := w.Register(b.data, b.access())
+	registration, err := d.Register(b.data, b.access())
 	switch {
 	case err == nil:
-		b.store(w, registration)
-	case errors.Is(err, ofi.ErrDeviceFailed):
+		b.store(d, registration)
+	case errors.Is(err, device.ErrFailed):
 		return nil
 	case !b.writable && errors.Is(err, sys.FI_EFAULT):
 		return fmt.Errorf("%w; older kernels let a device read a read-only mapping only if it is MAP_PRIVATE", err)
@@ -94,22 +98,22 @@ func (b *block) register(w *ofi.Worker) error {
 	return err
 }
 
-func (b *block) access() ofi.Access {
+func (b *block) access() device.Access {
 	if b.writable {
-		return ofi.Origin | ofi.Target
+		return device.Origin | device.Target
 	}
-	return ofi.Origin
+	return device.Origin
 }
 
-func (b *block) store(w *ofi.Worker, registration ofi.Registration) {
+func (b *block) store(d *Domain, registration device.Registration) {
 	old := *b.registrations.Load()
-	all := make([]ofi.Registration, max(len(old), w.Index()+1))
+	all := make([]device.Registration, max(len(old), d.Index+1))
 	copy(all, old)
-	all[w.Index()] = registration
+	all[d.Index] = registration
 	b.registrations.Store(&all)
 }
 
-var noRegistrations []ofi.Registration
+var noRegistrations []device.Registration
 
 // add takes over b, and frees it if it fails.
 func (r *Registry) add(b *block) error {
@@ -117,8 +121,8 @@ func (r *Registry) add(b *block) error {
 	b.registrations.Store(&noRegistrations)
 	r.roster.RLock()
 	defer r.roster.RUnlock()
-	for _, w := range r.devices {
-		if err := b.register(w); err != nil {
+	for _, d := range r.devices {
+		if err := b.register(d); err != nil {
 			b.free()
 			return err
 		}
@@ -166,10 +170,9 @@ func (b *block) free() {
 	}
 }
 
-func (b *block) local(w *ofi.Worker, data []byte) ofi.Local {
-	var desc sys.Desc
-	if all := *b.registrations.Load(); w.Index() < len(all) {
-		desc = all[w.Index()].Desc
+func (b *block) desc(d *Domain) device.Desc {
+	if all := *b.registrations.Load(); d.Index < len(all) {
+		return all[d.Index].Desc
 	}
-	return ofi.NewLocal(data, desc)
+	return 0
 }

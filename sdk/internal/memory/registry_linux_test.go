@@ -90,7 +90,7 @@ func TestAPoolsBuffersNeverOverlap(t *testing.T) {
 		b, err := pool.Get()
 		require.NoError(t, err)
 		for _, other := range taken {
-			require.False(t, Overlap(b.Data[:cap(b.Data)], other.Data))
+			require.False(t, overlap(b.Data[:cap(b.Data)], other.Data))
 		}
 		taken = append(taken, b)
 	}
@@ -106,7 +106,7 @@ func TestTrimFreesOnlyBuffersThatWentUnused(t *testing.T) {
 		for range count {
 			b, err := pool.Get()
 			require.NoError(t, err)
-			defer pool.Put(b)
+			defer b.Release()
 		}
 	}
 	cycle(3)
@@ -131,7 +131,7 @@ func TestTrimLeavesASlabWithABufferInUseAndThoseItIsToKeep(t *testing.T) {
 	}
 	slab := r.Bytes() / 4
 	for _, b := range buffers[1:] {
-		pool.Put(b)
+		b.Release()
 	}
 	require.Nil(t, pool.Trim(0))
 	pool.Trim(3)()

@@ -3,6 +3,8 @@
 package traits
 
 import (
+	"time"
+
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -70,6 +72,9 @@ type Traits struct {
 	// Receives is the number of buffers posted on each endpoint, and Window the
 	// unacknowledged packets that one peer may have.
 	Receives, Window int
+	// StaysAwake is how long a device must be polled once its doorbell has rung, since senders
+	// then post for a while without ringing again.
+	StaysAwake time.Duration
 	// Polls is how often one call into C polls an empty queue.
 	Polls int
 }
@@ -88,7 +93,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 		}
 	case config.SHM:
 		t.HostLocal, t.Atomics, t.Doorbell, t.OutlivesClose, t.Paced, t.Inject = true, true, true, true, true, true
-		t.Packet, t.Eager, t.Receives, t.Polls = 4<<10, 16<<10, 128, 24
+		t.Packet, t.Eager, t.Receives, t.Polls, t.StaysAwake = 4<<10, 16<<10, 128, 24, 200*time.Microsecond
 	case config.Verbs:
 		t.UsesIP, t.Connected, t.Hardware, t.Atomics, t.Polls = true, true, true, msg, 4
 		if msg {

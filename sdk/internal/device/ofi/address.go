@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -119,7 +120,7 @@ type Address struct {
 	holders   int
 	evicted   bool
 	bell      bell
-	rungAt    time.Duration
+	rungAt    time.Time
 }
 
 func (w *Worker) identity(name wire.Name) string {
@@ -130,17 +131,20 @@ func (w *Worker) identity(name wire.Name) string {
 }
 
 // Displaced returns the entry of a process that must be gone, since a checked
-// name has taken over its queue pair. It must be evicted before Insert.
-func (w *Worker) Displaced(name wire.Name) *Address {
+// name has taken over its queue pair. It must be evicted before OpenLink.
+func (w *Worker) Displaced(name wire.Name) device.Link {
 	if old := w.addresses[w.identity(name)]; old != nil && w.traits.ReusesNames && !bytes.Equal(old.name, name) {
 		return old
 	}
 	return nil
 }
 
-// Insert returns the entry for a checked name. Release it when done. On shm the
+// Evict implements [device.Displacer].
+func (*Worker) Evict(link device.Link) { link.(*Address).Evict() }
+
+// lookUp returns the entry for a checked name. On shm the
 // completion queue must have been drained, since old entries may be removed.
-func (w *Worker) Insert(name wire.Name) (*Address, error) {
+func (w *Worker) lookUp(name wire.Name) (*Address, error) {
 	if a := w.addresses[w.identity(name)]; a != nil {
 		a.holders++
 		return a, nil
@@ -202,11 +206,8 @@ func (a *Address) Reconnect() {
 	}
 }
 
-// Route returns the way to the entry's endpoint.
-func (a *Address) Route() Route { return Route{a.worker.shared, a.addrs[0]} }
-
-// Release gives up one Insert. Nothing may be in flight for it.
-func (a *Address) Release() {
+// Close gives up one OpenLink. Nothing may be in flight for it.
+func (a *Address) Close() {
 	a.holders--
 	a.evictIfIdle()
 }
@@ -233,19 +234,18 @@ func (a *Address) Evict() {
 	}
 }
 
-const (
-	ringEvery = 100 * time.Microsecond
-	// AwakeAfterRing is how long a worker must poll once its doorbell has rung,
-	// since senders then post for a while without ringing again.
-	AwakeAfterRing = 2 * ringEvery
-)
-
-// Ring wakes the entry's worker after a post, unless it was woken lately. at is
-// any monotonic time.
-func (a *Address) Ring(at time.Duration) {
-	if at-a.rungAt >= ringEvery {
-		a.rungAt = at
-		a.worker.presence.ring(a.bell)
+// ring wakes the targets of a batch, unless they were woken lately.
+func (w *Worker) ring(posts []device.Post) {
+	var at time.Time
+	for i := range posts {
+		a, ok := posts[i].Link.(*Address)
+		if ok && at.IsZero() {
+			at = time.Now()
+		}
+		if ok && at.Sub(a.rungAt) >= w.traits.StaysAwake/2 {
+			a.rungAt = at
+			w.presence.ring(a.bell)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -15,8 +16,8 @@ func TestEachUseOfASlotHasAContextOfItsOwn(t *testing.T) {
 	require.NoError(t, b.open())
 	defer b.close()
 	for _, slot := range []uint32{0, 1, maxContexts - 1} {
-		c, seen := Context{Slot: slot}, make(map[uintptr]bool)
-		for range generations {
+		c, seen := device.Context{Slot: slot}, make(map[uintptr]bool)
+		for range device.Generations {
 			pointer := b.pointer(c)
 			require.False(t, seen[pointer])
 			found, ok := b.context(pointer)
@@ -27,7 +28,7 @@ func TestEachUseOfASlotHasAContextOfItsOwn(t *testing.T) {
 			seen[pointer], c = true, c.Next()
 		}
 	}
-	for _, stray := range []uintptr{0, b.pointer(Context{}) - 1, b.pointer(Context{Slot: maxContexts - 1}) + slotSize} {
+	for _, stray := range []uintptr{0, b.pointer(device.Context{}) - 1, b.pointer(device.Context{Slot: maxContexts - 1}) + slotSize} {
 		_, ok := b.context(stray)
 		assert.False(t, ok)
 	}

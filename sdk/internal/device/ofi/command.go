@@ -4,146 +4,85 @@ import (
 	"encoding/binary"
 	"unsafe"
 
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
 	"github.com/weft-fabric/weft/sys"
 )
 
-// Local is the local memory of a command.
-type Local struct {
-	addr, length uintptr
-	desc         sys.Desc
-}
-
-// NewLocal describes pinned memory, under the descriptor of a registration that covers it.
-func NewLocal(data []byte, desc sys.Desc) Local {
-	return Local{addressOf(unsafe.SliceData(data)), uintptr(len(data)), desc}
-}
-
-// Remote is the remote memory of a command.
-type Remote struct{ Addr, Key uint64 }
-
-// Command is a place in the batch. Exactly one of its posting methods must be called.
-type Command struct {
-	worker *Worker
-	call   *cCall
-	index  int
-}
-
-// Add returns the next place in the batch, which holds MaxBatch.
-func (w *Worker) Add() *Command {
-	w.command = Command{w, &w.memory.calls[w.count], w.count}
-	w.count++
-	return &w.command
-}
-
-// Follows keeps the command from being tried if the one before it must be tried again.
-func (c *Command) Follows(follows bool) {
-	if c.call.follows = 0; follows {
-		c.call.follows = 1
+// route returns the endpoint and the address that a link's posts take.
+func (w *Worker) route(link device.Link) (*sys.FidEp, sys.Addr) {
+	switch link := link.(type) {
+	case *Endpoint:
+		return link.ep, sys.FI_ADDR_UNSPEC
+	case *Address:
+		return w.shared.ep, link.addrs[0]
 	}
+	return w.shared.ep, sys.FI_ADDR_UNSPEC
 }
 
-// set fills in the call, or its refusal if the memory could not be registered here.
-func (c *Command) set(function sys.Func, local Local, args ...uintptr) {
-	call := c.call
-	call.function, call.count = function, uint32(copy(call.args[:], args))
-	if local.desc == 0 && c.worker.limits.Pins {
+func (c *cCall) set(function sys.Func, args ...uintptr) {
+	c.function, c.count = function, uint32(copy(c.args[:], args))
+}
+
+// encode fills in the i-th call of the batch, or its refusal if the memory could not be registered here.
+func (w *Worker) encode(i int, p *device.Post) {
+	ep, to := w.route(p.Link)
+	call, context := &w.memory.calls[i], w.pointer(p.Context)
+	local, length, desc := addressOf(unsafe.SliceData(p.Local)), uintptr(len(p.Local)), uintptr(p.Desc)
+	if call.follows = 0; p.Follows {
+		call.follows = 1
+	}
+	p.MayInject = p.MayInject && w.traits.Inject && len(p.Local) <= w.limits.Inject
+	switch {
+	case desc == 0 && w.limits.Pins:
 		call.count, call.result = 0, -int64(sys.FI_EIO)
+	case p.MayInject:
+		call.set(ep.Msg.Inject, addressOf(ep), local, length, uintptr(to))
+	case p.Verb == device.Send:
+		call.set(ep.Msg.Send, addressOf(ep), local, length, desc, uintptr(to), context)
+	case p.Verb == device.Receive:
+		call.set(ep.Msg.Recv, addressOf(ep), local, length, desc, ^uintptr(0), context)
+	case p.Verb == device.Read:
+		call.set(ep.Rma.Read, addressOf(ep), local, length, desc, uintptr(to), uintptr(p.Address), uintptr(p.Key), context)
+	case p.Verb == device.Write:
+		a := &w.memory.writes[i]
+		*word(&a.local.Base), a.local.Len, a.desc = local, uint64(length), sys.Desc(desc)
+		a.remote = sys.RmaIov{Addr: uint64(p.Address), Len: uint64(length), Key: uint64(p.Key)}
+		*word(&a.msg.MsgIov), *word(&a.msg.Desc), *word(&a.msg.RmaIov) = addressOf(&a.local), addressOf(&a.desc), addressOf(&a.remote)
+		a.msg.IovCount, a.msg.RmaIovCount, a.msg.Addr, *word(&a.msg.Context) = 1, 1, to, context
+		call.set(ep.Rma.Writemsg, addressOf(ep), addressOf(&a.msg), sys.FI_COMPLETION|sys.FI_DELIVERY_COMPLETE)
+	default:
+		w.encodeAtomic(call, p, ep, to)
 	}
 }
 
-// Receive posts a receive for any sender.
-func (c *Command) Receive(e *Endpoint, local Local, context Context) {
-	c.set(e.ep.Msg.Recv, local, addressOf(e.ep), local.addr, local.length, uintptr(local.desc), ^uintptr(0), c.worker.pointer(context))
+var atomicOps = [...]sys.Op{
+	device.Load: sys.FI_ATOMIC_READ, device.Add: sys.FI_SUM, device.And: sys.FI_BAND, device.Or: sys.FI_BOR,
+	device.Xor: sys.FI_BXOR, device.Swap: sys.FI_ATOMIC_WRITE, device.CompareAndSwap: sys.FI_CSWAP,
 }
 
-// Send posts a send. If it is injected, there will be no completion.
-func (c *Command) Send(to Route, local Local, context Context, mayInject bool) (injected bool) {
-	w, ep := c.worker, to.endpoint.ep
-	if injected = mayInject && w.traits.Inject && int(local.length) <= w.limits.Inject; injected {
-		c.set(ep.Msg.Inject, local, addressOf(ep), local.addr, local.length, uintptr(to.addr))
-	} else {
-		c.set(ep.Msg.Send, local, addressOf(ep), local.addr, local.length, uintptr(local.desc), uintptr(to.addr), w.pointer(context))
-	}
-	return injected
-}
-
-// Read posts a read.
-func (c *Command) Read(from Route, local Local, remote Remote, context Context) {
-	ep := from.endpoint.ep
-	c.set(ep.Rma.Read, local, addressOf(ep), local.addr, local.length, uintptr(local.desc), uintptr(from.addr),
-		uintptr(remote.Addr), uintptr(remote.Key), c.worker.pointer(context))
-}
-
-// Write posts a write that completes once it is delivered. Without that flag,
-// one with a stale key would report success.
-func (c *Command) Write(to Route, local Local, remote Remote, context Context) {
-	ep, a := to.endpoint.ep, &c.worker.memory.writes[c.index]
-	*word(&a.local.Base), a.local.Len, a.desc = local.addr, uint64(local.length), local.desc
-	a.remote = sys.RmaIov{Addr: remote.Addr, Len: uint64(local.length), Key: remote.Key}
-	*word(&a.msg.MsgIov), *word(&a.msg.Desc), *word(&a.msg.RmaIov) = addressOf(&a.local), addressOf(&a.desc), addressOf(&a.remote)
-	a.msg.IovCount, a.msg.RmaIovCount, a.msg.Addr, *word(&a.msg.Context) = 1, 1, to.addr, c.worker.pointer(context)
-	c.set(ep.Rma.Writemsg, local, addressOf(ep), addressOf(&a.msg), sys.FI_COMPLETION|sys.FI_DELIVERY_COMPLETE)
-}
-
-// AtomicOp is one of libfabric's fetching operations.
-type AtomicOp = sys.Op
-
-// The atomic operations that the SDK uses.
-const (
-	Load           = sys.FI_ATOMIC_READ
-	Add            = sys.FI_SUM
-	And            = sys.FI_BAND
-	Or             = sys.FI_BOR
-	Xor            = sys.FI_BXOR
-	Swap           = sys.FI_ATOMIC_WRITE
-	CompareAndSwap = sys.FI_CSWAP
-)
-
-// Atomic is an operation on an unsigned word of 4 or 8 bytes.
-type Atomic struct {
-	Op    AtomicOp
-	Width int
-}
-
-// Where an atomic's words lie in its local memory.
-const (
-	operandAt  = 0
-	expectedAt = 8
-	resultAt   = 16
-)
-
-// Prepare lays out the operands in the 24 bytes that Command.Atomic will be given.
-func (Atomic) Prepare(scrap []byte, operand, expected uint64) {
-	binary.LittleEndian.PutUint64(scrap[operandAt:], operand)
-	binary.LittleEndian.PutUint64(scrap[expectedAt:], expected)
-	binary.LittleEndian.PutUint64(scrap[resultAt:], 0)
-}
-
-// Result returns the old value, once the command has completed.
-func (Atomic) Result(scrap []byte) uint64 { return binary.LittleEndian.Uint64(scrap[resultAt:]) }
-
-func (a Atomic) datatype() sys.Datatype {
+func datatypeOf(a device.Atomic) sys.Datatype {
 	if a.Width == 4 {
 		return sys.FI_UINT32
 	}
 	return sys.FI_UINT64
 }
 
-// Atomic posts an atomic operation. local is the start of scrap, which Prepare filled.
-func (c *Command) Atomic(to Route, local Local, scrap []byte, remote Remote, a Atomic, context Context) {
-	ep, desc, pointer := to.endpoint.ep, uintptr(local.desc), c.worker.pointer(context)
-	operand, expected := local.addr+operandAt, local.addr+expectedAt
-	if c.worker.operandsByValue {
-		operand, expected = uintptr(binary.LittleEndian.Uint64(scrap[operandAt:])), uintptr(binary.LittleEndian.Uint64(scrap[expectedAt:]))
+func (w *Worker) encodeAtomic(call *cCall, p *device.Post, ep *sys.FidEp, to sys.Addr) {
+	words, desc, context := addressOf(&p.Local[0]), uintptr(p.Desc), w.pointer(p.Context)
+	operand, expected, result := words+device.OperandAt, words+device.ExpectedAt, words+device.ResultAt
+	if w.operandsByValue {
+		operand = uintptr(binary.LittleEndian.Uint64(p.Local[device.OperandAt:]))
+		expected = uintptr(binary.LittleEndian.Uint64(p.Local[device.ExpectedAt:]))
 	}
-	if a.Op == CompareAndSwap {
-		c.set(ep.Atomic.Compwrite, local, addressOf(ep), operand, 1, desc, expected, desc, local.addr+resultAt, desc,
-			uintptr(to.addr), uintptr(remote.Addr), uintptr(remote.Key), uintptr(a.datatype()), uintptr(a.Op), pointer)
+	datatype, op := uintptr(datatypeOf(p.Atomic)), uintptr(atomicOps[p.Atomic.Op])
+	if p.Atomic.Op == device.CompareAndSwap {
+		call.set(ep.Atomic.Compwrite, addressOf(ep), operand, 1, desc, expected, desc, result, desc,
+			uintptr(to), uintptr(p.Address), uintptr(p.Key), datatype, op, context)
 		return
 	}
-	c.set(ep.Atomic.Readwrite, local, addressOf(ep), operand, 1, desc, local.addr+resultAt, desc,
-		uintptr(to.addr), uintptr(remote.Addr), uintptr(remote.Key), uintptr(a.datatype()), uintptr(a.Op), pointer)
+	call.set(ep.Atomic.Readwrite, addressOf(ep), operand, 1, desc, result, desc,
+		uintptr(to), uintptr(p.Address), uintptr(p.Key), datatype, op, context)
 }
 
 func (w *Worker) findAtomics() {
@@ -152,18 +91,16 @@ func (w *Worker) findAtomics() {
 	}
 	library, _ := sys.Library()
 	w.operandsByValue = traits.OperandsByValue(w.provider, library.Version)
-	w.atomics = make(map[Atomic]bool)
-	for _, op := range []AtomicOp{Load, Add, And, Or, Xor, Swap, CompareAndSwap} {
+	w.atomics = make(map[device.Atomic]bool)
+	for op, code := range atomicOps {
 		flags := uint64(sys.FI_FETCH_ATOMIC)
-		if op == CompareAndSwap {
+		if code == sys.FI_CSWAP {
 			flags = sys.FI_COMPARE_ATOMIC
 		}
-		for _, a := range []Atomic{{op, 4}, {op, 8}} {
+		for _, width := range []uint8{4, 8} {
 			var attr sys.AtomicAttr
-			w.atomics[a] = sys.QueryAtomic(w.domain, a.datatype(), op, &attr, flags) == nil && attr.Count > 0
+			a := device.Atomic{Op: device.AtomicOp(op), Width: width}
+			w.atomics[a] = sys.QueryAtomic(w.domain, datatypeOf(a), code, &attr, flags) == nil && attr.Count > 0
 		}
 	}
 }
-
-// HasAtomic reports whether the provider does an operation itself.
-func (w *Worker) HasAtomic(a Atomic) bool { return w.atomics[a] }

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -19,15 +20,6 @@ type Endpoint struct {
 	remote netip.AddrPort // if it is connected
 	socket descriptor.Socket
 }
-
-// Route is the way to one peer.
-type Route struct {
-	endpoint *Endpoint
-	addr     sys.Addr
-}
-
-// Route returns the way to the other end of a connected endpoint.
-func (e *Endpoint) Route() Route { return Route{e, sys.FI_ADDR_UNSPEC} }
 
 // newEndpoint opens and enables an endpoint. other is its address vector or event queue.
 func (w *Worker) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) {
@@ -82,9 +74,21 @@ func (e *Endpoint) Close() {
 	}
 }
 
-// Connect starts to connect to a peer's passive endpoint. Nothing but receives
-// may be posted until an Event says that it is done.
-func (w *Worker) Connect(name wire.Name, data []byte) (e *Endpoint, err error) {
+// OpenLink implements [device.Device].
+func (w *Worker) OpenLink(name wire.Name, hello []byte) (link device.Link, err error) {
+	if w.shared != nil {
+		link, err = w.lookUp(name)
+	} else {
+		link, err = w.dial(name, hello)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return link, nil
+}
+
+// dial starts to connect to a peer's passive endpoint.
+func (w *Worker) dial(name wire.Name, data []byte) (e *Endpoint, err error) {
 	if len(name) != len(w.name) {
 		return nil, errFamily
 	}
@@ -130,14 +134,16 @@ var errFamily = errors.New("the peer's fabric address is of another kind than th
 // Request is a peer's wish to connect. It must be accepted or rejected, before
 // the next call of NextEvent.
 type Request struct {
-	// Data is what the peer gave to Connect, perhaps with padding.
-	Data   []byte
+	hello  []byte
 	worker *Worker
 	info   *sys.Info
 }
 
+// Hello implements [device.Request].
+func (r *Request) Hello() []byte { return r.hello }
+
 // Accept opens an endpoint for the request. An Event says when it is connected.
-func (r *Request) Accept() (*Endpoint, error) {
+func (r *Request) Accept() (device.Link, error) {
 	defer sys.Freeinfo(r.info)
 	e, err := r.worker.newEndpoint(r.info, &r.worker.eq.Fid)
 	if err != nil {
@@ -160,14 +166,6 @@ func (r *Request) Reject() {
 	sys.Freeinfo(r.info)
 }
 
-// Event is a Request, or news of an Endpoint: that it is connected if Err is
-// nil, and otherwise that it is dead. It may be neither, and is then to be ignored.
-type Event struct {
-	Request  *Request
-	Endpoint *Endpoint
-	Err      error
-}
-
 var errHungUp = errors.New("the other side closed the link")
 
 // eventBuffer holds an fi_eq_cm_entry and the most data that comes with one.
@@ -177,7 +175,7 @@ type eventBuffer struct {
 }
 
 // NextEvent returns the next connection event, if there is one.
-func (w *Worker) NextEvent() (Event, bool) {
+func (w *Worker) NextEvent() (device.Event, bool) {
 	var kind uint32
 	buffer := &w.memory.event
 	var size int
@@ -187,23 +185,23 @@ func (w *Worker) NextEvent() (Event, bool) {
 	case errors.Is(err, sys.FI_EAVAIL):
 		return w.nextFailure()
 	case err != nil:
-		return Event{}, false
+		return device.Event{}, false
 	case kind == sys.FI_CONNREQ:
 		data := slices.Clone(buffer.data[:max(size-int(unsafe.Sizeof(buffer.entry)), 0)])
-		return Event{Request: &Request{Data: data, worker: w, info: buffer.entry.Info}}, true
+		return device.Event{Request: &Request{hello: data, worker: w, info: buffer.entry.Info}}, true
 	case kind == sys.FI_CONNECTED:
-		return Event{Endpoint: w.endpoints[buffer.entry.Fid]}, true
+		return device.Event{Link: w.endpoints[buffer.entry.Fid]}, true
 	case kind == sys.FI_SHUTDOWN:
-		return Event{Endpoint: w.endpoints[buffer.entry.Fid], Err: errHungUp}, true
+		return device.Event{Link: w.endpoints[buffer.entry.Fid], Err: errHungUp}, true
 	}
-	return Event{}, true
+	return device.Event{}, true
 }
 
-func (w *Worker) nextFailure() (Event, bool) {
+func (w *Worker) nextFailure() (device.Event, bool) {
 	entry, detail := &w.memory.eventFault, &w.memory.detail
 	*entry = sys.EqErrEntry{ErrData: unsafe.Pointer(detail), ErrDataSize: uint64(len(detail))}
 	if _, err := sys.EqReaderr(w.eq, entry, 0); err != nil {
-		return Event{}, false
+		return device.Event{}, false
 	}
-	return Event{Endpoint: w.endpoints[entry.Fid], Err: fmt.Errorf("connect: %w", newFault(entry.Err, ""))}, true
+	return device.Event{Link: w.endpoints[entry.Fid], Err: fmt.Errorf("connect: %w", newFault(entry.Err, ""))}, true
 }

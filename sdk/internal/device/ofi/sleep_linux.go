@@ -104,8 +104,11 @@ func (s *sleeper) Interrupt() {
 	}
 }
 
-// Sleep pauses for at most limit, and reports whether a descriptor ended that.
-func (s *sleeper) Sleep(limit time.Duration) bool {
+// Sleep pauses for at most limit.
+func (s *sleeper) Sleep(limit time.Duration) { s.sleep(limit) }
+
+// sleep reports whether a descriptor ended the pause.
+func (s *sleeper) sleep(limit time.Duration) bool {
 	_ = s.file.SetReadDeadline(time.Now().Add(limit))
 	return !s.interrupted.Load() && s.raw.Read(s.ready) == nil
 }
@@ -116,7 +119,7 @@ func (s *sleeper) Wait(limit time.Duration) bool {
 		return true // arming a descriptor that is ready would wake a thread for nothing
 	}
 	s.arm(unix.EPOLLIN)
-	signalled := s.Sleep(limit)
+	signalled := s.sleep(limit)
 	if signalled {
 		s.answer()
 	}
@@ -152,6 +155,3 @@ func (s *sleeper) arm(events uint32) {
 		_ = unix.EpollCtl(s.set, unix.EPOLL_CTL_MOD, fd, &s.events[0]) // if not, the wait's limit ends it
 	}
 }
-
-// YieldCore lets another thread that waits for this core run first.
-func YieldCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -22,7 +23,7 @@ type sockets struct {
 	census   descriptor.Census
 	listener descriptor.Socket
 	// accepted has the latest that the passive endpoint took, whose requests come next.
-	accepted     [MaxBatch]descriptor.Socket
+	accepted     [device.MaxBatch]descriptor.Socket
 	nextAccepted int
 }
 

@@ -20,18 +20,18 @@ type sleeper struct {
 	waitable []*sys.Fid
 }
 
-func (*sleeper) open() error              { return errors.ErrUnsupported }
-func (*sleeper) waits() []descriptor.FD   { return nil }
-func (*sleeper) unwatch()                 {}
-func (*sleeper) close()                   {}
-func (*sleeper) watch(int) error          { return errors.ErrUnsupported }
-func (*sleeper) watchDoorbell(int) error  { return errors.ErrUnsupported }
-func (*sleeper) Wakes() bool              { return false }
-func (*sleeper) Rest()                    {}
-func (*sleeper) Interrupt()               {}
-func (*sleeper) Disarm()                  {}
-func (*sleeper) Sleep(time.Duration) bool { return false }
-func (*sleeper) Wait(time.Duration) bool  { return false }
+func (*sleeper) open() error             { return errors.ErrUnsupported }
+func (*sleeper) waits() []descriptor.FD  { return nil }
+func (*sleeper) unwatch()                {}
+func (*sleeper) close()                  {}
+func (*sleeper) watch(int) error         { return errors.ErrUnsupported }
+func (*sleeper) watchDoorbell(int) error { return errors.ErrUnsupported }
+func (*sleeper) Wakes() bool             { return false }
+func (*sleeper) Rest()                   {}
+func (*sleeper) Interrupt()              {}
+func (*sleeper) Disarm()                 {}
+func (*sleeper) Sleep(time.Duration)     {}
+func (*sleeper) Wait(time.Duration) bool { return false }
 
 type (
 	presence struct{ doorbell int }
@@ -46,6 +46,3 @@ func (*presence) ring(bell)                 {}
 
 // HostID is empty, since there is no shm.
 func HostID() string { return "" }
-
-// YieldCore does nothing.
-func YieldCore() {}

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sys"
@@ -19,7 +20,6 @@ const queueSize = 16384
 
 // Worker is one open device. Its methods that only report a fact may be called at any time.
 type Worker struct {
-	index    int
 	provider config.Provider
 	traits   traits.Traits
 	limits   Description
@@ -27,8 +27,9 @@ type Worker struct {
 	message  int // the largest
 	keyMask  uint64
 
-	atomics         map[Atomic]bool
+	atomics         map[device.Atomic]bool
 	operandsByValue bool
+	capabilities    device.Capabilities
 
 	info    *sys.Info
 	fabric  *sys.FidFabric
@@ -52,21 +53,21 @@ type Worker struct {
 	lifetime              sync.RWMutex
 	closed                bool
 	registryMu            sync.Mutex
-	registrations         map[*sys.FidMr]Access
+	registrations         map[device.Handle]registration
 	openLocal, openRemote int
 }
 
-// Open opens a device. index is the number that the caller knows it by.
-func Open(index int, provider config.Provider, endpoint config.Endpoint, source Source) (*Worker, error) {
+// Open opens a device.
+func Open(provider config.Provider, endpoint config.Endpoint, source Source) (*Worker, error) {
 	list, usable, err := find(provider, endpoint, source)
 	if err != nil {
 		return nil, err
 	}
 	defer sys.Freeinfo(list)
 	w := &Worker{
-		index: index, provider: provider, traits: traits.Of(provider, endpoint), limits: describe(usable[0]),
+		provider: provider, traits: traits.Of(provider, endpoint), limits: describe(usable[0]),
 		endpoints: make(map[*sys.Fid]*Endpoint), addresses: make(map[string]*Address),
-		registrations: make(map[*sys.FidMr]Access),
+		registrations: make(map[device.Handle]registration),
 	}
 	w.message, w.keyMask = w.limits.MaxTransfer, ^uint64(0)
 	if size := usable[0].DomainAttr.MrKeySize; size > 0 && size < 8 {
@@ -77,6 +78,14 @@ func Open(index int, provider config.Provider, endpoint config.Endpoint, source 
 	}
 	if err := w.opening(func() error { return w.open(endpoint == config.EndpointMsg) }); err != nil {
 		return nil, errors.Join(w.explainLimit(err), w.Close())
+	}
+	w.capabilities = device.Capabilities{
+		Traits: w.traits, Shared: w.shared != nil, Pins: w.limits.Pins, MaxMessage: w.message, MaxTransfer: w.limits.MaxTransfer,
+		TransmitDepth: w.limits.TransmitDepth, ReceiveDepth: w.limits.ReceiveDepth, Contexts: maxContexts,
+		KeyMask: device.Key(w.keyMask), NativeAtomics: w.atomics,
+	}
+	if w.traits.Hardware {
+		w.capabilities.Contexts = queueSize
 	}
 	return w, nil
 }
@@ -126,7 +135,7 @@ func opened[T any](handle **T, err error) error {
 func (w *Worker) openQueue() error {
 	attr := sys.CqAttr{Size: queueSize, Format: sys.FI_CQ_FORMAT_MSG, WaitObj: sys.FI_WAIT_FD}
 	if w.traits.OnDemand {
-		attr.Size = 4 * MaxBatch // tcp keeps what overflows, and a short ring stays in the cache
+		attr.Size = 4 * device.MaxBatch // tcp keeps what overflows, and a short ring stays in the cache
 	}
 	if !w.traits.Doorbell && !w.traits.Restless && sys.CqOpen(w.domain, &attr, &w.cq, nil) == nil {
 		w.wakes.Store(w.watchObject(&w.cq.Fid) == nil)
@@ -194,6 +203,9 @@ func (w *Worker) openShared() error {
 	}
 	return err
 }
+
+// CloseEndpoint implements [device.Renewer].
+func (w *Worker) CloseEndpoint() { w.shared.Close() }
 
 // Renew opens a shared endpoint in place of one that was closed. It has a new name.
 func (w *Worker) Renew() error {
@@ -283,8 +295,8 @@ func (w *Worker) closeObjects() error {
 		}
 	}
 	w.registryMu.Lock()
-	for mr := range w.registrations {
-		closeObject("registration", unsafe.Pointer(mr))
+	for _, r := range w.registrations {
+		closeObject("registration", unsafe.Pointer(r.mr))
 	}
 	clear(w.registrations)
 	w.registryMu.Unlock()
@@ -299,34 +311,14 @@ func (w *Worker) closeObjects() error {
 	return errors.Join(faults...)
 }
 
-// Index returns the number that the worker was opened with.
-func (w *Worker) Index() int { return w.index }
-
 // Name returns the address that peers connect or send to.
 func (w *Worker) Name() wire.Name { return append(wire.Name(nil), w.name...) }
 
-// Shared returns the FI_EP_RDM endpoint, or nil if each peer has its own.
-func (w *Worker) Shared() *Endpoint { return w.shared }
+// Capabilities implements [device.Device].
+func (w *Worker) Capabilities() *device.Capabilities { return &w.capabilities }
 
-// MaxMessage returns the size of the largest send.
-func (w *Worker) MaxMessage() int { return w.message }
-
-// MaxTransfer returns the size of the largest read or write.
-func (w *Worker) MaxTransfer() int { return w.limits.MaxTransfer }
-
-// TransmitDepth returns how many operations an endpoint takes at once.
-func (w *Worker) TransmitDepth() int { return w.limits.TransmitDepth }
-
-// ReceiveDepth returns how many receives an endpoint takes at once.
-func (w *Worker) ReceiveDepth() int { return w.limits.ReceiveDepth }
-
-// Contexts returns how many posts may be under way at once.
-func (w *Worker) Contexts() int {
-	if w.traits.Hardware {
-		return queueSize
-	}
-	return maxContexts
-}
+// CheckName implements [device.Device].
+func (w *Worker) CheckName(name wire.Name) error { return CheckName(w.provider, name) }
 
 // Handles returns the device's libfabric objects.
 func (w *Worker) Handles() (*sys.Info, *sys.FidFabric, *sys.FidDomain) {
@@ -337,7 +329,7 @@ func (w *Worker) Handles() (*sys.Info, *sys.FidFabric, *sys.FidDomain) {
 // wake Wait when it has.
 func (w *Worker) CanSleep() bool {
 	// These reports name no operation, and silence shows the same fault.
-	for i := 0; w.traits.Aborts && i < MaxBatch; i++ {
+	for i := 0; w.traits.Aborts && i < device.MaxBatch; i++ {
 		if _, ok := w.NextEvent(); !ok {
 			break
 		}

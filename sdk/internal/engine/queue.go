@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/op"
+)
+
+// Queue is an [op.Queue] that closes with its node.
+type Queue struct {
+	*op.Queue
+	node  *Node
+	place list.Link[*Queue]
+}
+
+// NewQueue returns a queue for up to depth operations.
+func (n *Node) NewQueue(depth int) *Queue {
+	q := &Queue{Queue: n.Common.Table.NewQueue(depth), node: n}
+	q.place.Value = q
+	n.mu.Lock()
+	n.queues.PushBack(&q.place)
+	if n.mu.Unlock(); n.Closing() {
+		q.Close()
+	}
+	return q
+}
+
+// Close fails the operations under way.
+func (q *Queue) Close() {
+	q.node.mu.Lock()
+	q.place.Unlink()
+	q.node.mu.Unlock()
+	q.Queue.Close()
+}
+
+// Batch submits operations in a row, which are posted together. Call End afterwards.
+type Batch struct {
+	queue  *Queue
+	hold   hold
+	watch  *op.Watch
+	places int // that are reserved
+}
+
+// Batch begins one.
+func (q *Queue) Batch() Batch { return Batch{queue: q} }
+
+// Submit starts an operation, after waiting for room. left counts it and those that will follow it.
+func (b *Batch) Submit(ctx context.Context, o *Op, parts *Parts, left int) (err error) {
+	q, n := b.queue, b.queue.node
+	if b.places == 0 {
+		b.hold.post(n)
+		if b.watch, b.places, err = q.Reserve(ctx, left); err != nil {
+			return err
+		}
+	}
+	if b.places--; o.Peer != nil {
+		q.Expect(o.Peer.Rails)
+	} else {
+		q.Expect(op.AllRails)
+	}
+	n.begin(ctx, &b.hold, o, parts, &op.Caller{ID: o.ID, Watch: b.watch, Began: n.began()})
+	return nil
+}
+
+// End posts the operations.
+func (b *Batch) End() { b.hold.post(b.queue.node) }

@@ -1,0 +1,176 @@
+package rail
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/weft-fabric/weft/sdk/internal/descriptor"
+	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+// A request to connect carries the id that the listener gave out, and the index of the link.
+const helloSize = 8 + 2
+
+// Target is the other end of a link.
+type Target struct {
+	Name wire.Name
+	// Port is the name, if that is a TCP port.
+	Port netip.AddrPort
+	// Dial is the id that the other side gave out, if this side connects. It is zero if this side waits.
+	Dial wire.ConnID
+}
+
+// Open starts to bring the link up. The caller holds no lock.
+func (l *Link) Open(to Target) {
+	r, err := l.Rail, l.Rail.Device.CheckName(to.Name)
+	if err == nil && (r.Shared || to.Dial != 0) && !r.Exclusively(func() { err = l.open(to) }) {
+		err = op.ErrClosed
+	}
+	if err != nil {
+		l.owner.Lock()
+		l.Fail(err)
+		l.owner.Unlock()
+	}
+}
+
+// All that follows needs the rail's lock, except Rivals.
+
+func (l *Link) open(to Target) error {
+	r := l.Rail
+	if r.broken != nil {
+		return fmt.Errorf("device %s has failed: %w", r.Info.Name, r.broken)
+	}
+	if d, ok := r.Device.(device.Displacer); ok {
+		if old := d.Displaced(to.Name); old != nil {
+			for _, rival := range r.linksAt(old) {
+				r.hold(rival.owner)
+				rival.peer.End(fmt.Errorf("%w: another process has taken its place", op.ErrPeerLost))
+			}
+			r.letGo()
+			d.Evict(old)
+		}
+	}
+	if r.Shared && r.HostLocal {
+		r.drain()
+	}
+	hello := binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint64(nil, uint64(to.Dial)), uint16(l.Index))
+	route, err := r.Device.OpenLink(to.Name, hello)
+	if err != nil {
+		return err
+	}
+	if err = l.adopt(route); err == nil && r.Shared && l.state == Opening {
+		if r.Listens {
+			l.Port = to.Port
+		}
+		l.up()
+	}
+	return err
+}
+
+// adopt gives the link its route, and returns with the peer locked.
+func (l *Link) adopt(route device.Link) error {
+	r := l.Rail
+	r.hold(l.owner)
+	down := l.IsDown()
+	if !down {
+		l.route = route
+	}
+	var err error
+	switch r.letGo(); {
+	case down && r.Shared:
+		r.part(l, route)
+	case down:
+		route.Close()
+	case r.Shared:
+		r.links.PushBack(&l.member)
+	default:
+		r.links.PushBack(&l.member)
+		r.owners[route] = l
+		err = r.addReceives(l)
+	}
+	r.hold(l.owner)
+	return err
+}
+
+func (l *Link) up() {
+	l.state, l.Heard = Up, l.Heard || l.Foreign
+	l.Schedule()
+	l.peer.LinkUp(l)
+}
+
+// Rivals returns the links to a process that must be gone, if name is a living one's.
+func (r *Rail) Rivals(name wire.Name) (links []*Link) {
+	if d, ok := r.Device.(device.Displacer); ok && r.ReusesNames {
+		r.Exclusively(func() {
+			if old := d.Displaced(name); old != nil {
+				links = r.linksAt(old)
+			}
+		})
+	}
+	return links
+}
+
+func (r *Rail) linksAt(route device.Link) []*Link {
+	return slices.DeleteFunc(r.links.Values(), func(l *Link) bool { return l.route != route })
+}
+
+// readEvents acts on news of connections.
+func (r *Rail) readEvents() Activity {
+	found := Quiet
+	for range device.MaxBatch {
+		event, ok := r.Device.NextEvent()
+		if !ok {
+			break
+		}
+		found = Traffic
+		if event.Request != nil {
+			r.answer(event.Request)
+		} else if l := r.owners[event.Link]; l != nil {
+			l.connected(event.Err)
+		}
+		r.letGo()
+	}
+	return found
+}
+
+func (l *Link) connected(err error) {
+	var socket descriptor.Socket
+	if route, ok := l.route.(device.Socketed); ok && err == nil {
+		socket = route.Socket()
+	}
+	if l.Rail.hold(l.owner); err != nil {
+		l.Fail(err)
+	} else if l.state == Opening {
+		l.Socket = socket
+		l.up()
+	}
+}
+
+// answer accepts a connection only for a link that a handshake has promised.
+func (r *Rail) answer(request device.Request) {
+	var l *Link
+	if hello := request.Hello(); len(hello) >= helloSize {
+		l = r.Host.Link(wire.ConnID(binary.LittleEndian.Uint64(hello)), int(binary.LittleEndian.Uint16(hello[8:])))
+	}
+	promised := l != nil && l.Rail == r && l.route == nil
+	if promised {
+		r.hold(l.owner)
+		promised = l.state == Opening
+		r.letGo()
+	}
+	if !promised {
+		request.Reject()
+		return
+	}
+	route, err := request.Accept()
+	if err == nil {
+		err = l.adopt(route)
+	}
+	if r.hold(l.owner); err != nil {
+		l.Fail(err)
+	}
+}

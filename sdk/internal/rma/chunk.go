@@ -1,0 +1,236 @@
+package rma
+
+import (
+	"errors"
+
+	"github.com/weft-fabric/weft/sdk/internal/checksum"
+	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/memory"
+	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/rail"
+)
+
+// maxAttempts is how often a chunk is tried, beyond once for each link.
+const maxAttempts = 3
+
+// chunk is one post's worth of a transfer.
+type chunk struct {
+	chunkState
+	post    rail.Post
+	place   list.Link[*chunk] // on Transfer.chunks
+	reroute list.Link[*chunk] // on Mover.reroutes
+	job     checksum.Job[*chunk]
+}
+
+type chunkState struct {
+	transfer *Transfer
+	offset   int64          // in the remote memory
+	after    int            // bytes of the whole that follow it
+	bounce   *memory.Buffer // that is being summed
+	quiesces uint64         // of a read-back for earlier writes: Target.lagging when it was made
+	attempts int32
+	moving   bool // the fabric is not done with it
+	summing  bool // nor is the pool of checksums
+	orphan   bool
+}
+
+func (t *Transfer) newChunk(kind rail.Kind) *chunk {
+	ch := t.Mover.spare.Get()
+	if ch == nil {
+		ch = new(chunk)
+		ch.place.Value, ch.reroute.Value, ch.job.Value, ch.post.Sender = ch, ch, ch, ch
+	}
+	ch.transfer, ch.post.Kind, ch.moving = t, kind, true
+	t.chunks.PushBack(&ch.place)
+	t.Hold()
+	return ch
+}
+
+// send queues the chunk on a link.
+func (ch *chunk) send(l *rail.Link) {
+	grant := &ch.transfer.Target.Grants[l.Index]
+	ch.post.Address, ch.post.Key = device.Address(grant.Base+uint64(ch.offset)), device.Key(grant.Key)
+	l.Submit(&ch.post)
+	l.Schedule()
+}
+
+// Landed implements [rail.Sender].
+func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err error) {
+	t, kind := ch.transfer, ch.post.Kind
+	m, wanted := t.Mover, !ch.orphan && !t.Ended() && t.doubt == nil
+	if started {
+		t.Affect(op.Partial)
+	}
+	if err == nil {
+		m.served(l)
+	} else if started {
+		ch.taint(l)
+	}
+	if kind == rail.Probe || kind == rail.Read && err == nil && m.probe.state != proven {
+		m.probeEnded(err == nil, t.Ended())
+	}
+	if wanted && err == nil {
+		ch.take(bounce)
+	} else if bounce != nil {
+		bounce.Release()
+	}
+	switch readsBack := kind == rail.Write && err == nil && t.readsBack(l); {
+	case readsBack && l.State() == rail.Up:
+		// Also if the op has failed: until then these bytes could land over a later write's.
+		ch.post.Kind = rail.ReadBack
+		ch.send(l)
+	case !wanted:
+		ch.stop()
+	case err != nil:
+		ch.failed(started, err)
+	case readsBack:
+		ch.fail(errors.New("its link went down"))
+	default:
+		ch.count(l)
+		ch.stop()
+	}
+	m.Pump()
+}
+
+// served follows a chunk that the peer's side carried out.
+func (m *Mover) served(l *rail.Link) {
+	if !l.Rail.Hardware { // a device would serve it even if its process were stopped
+		m.Hear(l, l.LandedAt)
+	}
+	if m.connected != nil {
+		m.connected()
+		m.connected = nil
+	}
+}
+
+// probeEnded keeps the time running after a failure: the device may give up sooner than
+// liveness_probe does, and the next probe gets only the rest.
+func (m *Mover) probeEnded(answered, unwanted bool) {
+	if answered || m.probe.state == proven {
+		m.probe = probe{state: proven}
+	} else if m.probe.state = unproven; unwanted || m.Foreign() {
+		m.probe.due = 0
+	}
+}
+
+// take uses the bytes that have moved, and sees the bounce buffer released if there is one.
+func (ch *chunk) take(bounce *memory.Buffer) {
+	t := ch.transfer
+	if kind := ch.post.Kind; kind == rail.Atomic {
+		t.Value = t.words.Result()
+	} else if kind == rail.Read && bounce != nil {
+		_ = ch.post.Local.Store(bounce.Data) // the heap does not fail
+	}
+	if t.Sum && (ch.post.Kind == rail.Read || bounce != nil) {
+		ch.sum(bounce)
+	} else if bounce != nil {
+		bounce.Release()
+	}
+}
+
+// count notes a chunk that has done its work.
+func (ch *chunk) count(l *rail.Link) {
+	t := ch.transfer
+	target, moved := t.Target, &t.Mover.moved
+	if ch.post.Kind == rail.Write && l.Rail.LateWrites {
+		target.unquiesced |= 1 << l.Index
+		target.lagging++
+	} else if ch.quiesces != 0 && ch.quiesces == target.lagging {
+		target.unquiesced &^= 1 << l.Index
+	}
+	if size := uint64(ch.post.Local.Len()); t.Kind == op.Write {
+		moved.written += size
+	} else if t.Kind == op.Read {
+		moved.read += size
+	}
+}
+
+// readsBack reports whether a write on l must be read back before it counts.
+// Whatever quiesce_writes says, a notice or a flush never overtakes one.
+func (t *Transfer) readsBack(l *rail.Link) bool {
+	return l.Rail.LateWrites && (t.Mover.common.QuiesceWrites || t.Notifies || t.Target.Persistent)
+}
+
+// repeatable reports whether a chunk may be sent again. A write or atomic that
+// has started may not: the original could land late, over newer data.
+func (ch *chunk) repeatable(started bool) bool {
+	m, kind := ch.transfer.Mover, ch.post.Kind
+	if ch.attempts++; m.Foreign() || int(ch.attempts) > maxAttempts+len(m.Links) {
+		return false
+	}
+	return kind == rail.Read || kind == rail.Probe || kind == rail.Write && !started
+}
+
+func (ch *chunk) failed(started bool, err error) {
+	switch m := ch.transfer.Mover; {
+	case !ch.repeatable(started):
+		ch.fail(err)
+	case ch.post.Kind == rail.Probe:
+		ch.stop() // the next turn sends another
+	default:
+		m.Counts.Of[op.Reroutes]++
+		m.reroutes.PushBack(&ch.reroute)
+	}
+}
+
+// fail gives up the chunk, and with it the transfer.
+func (ch *chunk) fail(err error) {
+	ch.transfer.suspect(err)
+	ch.stop()
+}
+
+// Orphaned implements [rail.Chunk].
+func (ch *chunk) Orphaned(cause error) {
+	t := ch.transfer
+	m := t.Mover
+	ch.taint(ch.post.Link())
+	ch.orphan = true
+	t.Orphan()
+	switch _, doom := m.Doom(); {
+	case t.Ended():
+	case ch.post.Kind == rail.Probe:
+		m.probeEnded(false, true)
+	case ch.post.Kind == rail.Read && t.Local.Kind() == memory.Heap && t.doubt == nil && ch.repeatable(true):
+		// A late original lands in its own bounce buffer, where it does no harm.
+		again := t.newChunk(rail.Read)
+		again.post.Local, again.offset, again.after, again.attempts = ch.post.Local, ch.offset, ch.after, ch.attempts
+		m.reroutes.PushBack(&again.reroute)
+	case !m.Foreign():
+		t.suspect(cause)
+	case doom != nil:
+		t.End(doom)
+	}
+	t.holdEnded()
+	m.Pump()
+}
+
+// Wanted implements [rail.Chunk].
+func (ch *chunk) Wanted() bool { return !ch.transfer.Ended() || ch.post.Kind == rail.ReadBack }
+
+// Overdue implements [rail.Chunk]. A message is accepted already, so its read waits for as long as the peer lives.
+func (ch *chunk) Overdue(err error) {
+	if ch.transfer.Kind != op.Recv {
+		ch.transfer.End(err)
+	}
+}
+
+// stop marks the fabric as done with the chunk.
+func (ch *chunk) stop() {
+	t, orphan := ch.transfer, ch.orphan
+	ch.moving = false
+	if ch.recycle(); orphan {
+		t.OrphanEnded()
+	} else {
+		t.holdEnded()
+	}
+}
+
+func (ch *chunk) recycle() {
+	if !ch.moving && !ch.summing {
+		m := ch.transfer.Mover
+		ch.place.Unlink()
+		ch.chunkState, ch.post.Local = chunkState{}, memory.Segment{}
+		m.spare.Put(ch)
+	}
+}

@@ -1,0 +1,118 @@
+package rma
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/memory"
+	"github.com/weft-fabric/weft/sdk/internal/rail"
+	"github.com/weft-fabric/weft/sdk/internal/session"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+// Exposure is memory that is open to remote access, with a registration and a key of its own
+// on each rail that needs one. It does no locking, and is not used under a peer's lock, except by Find.
+type Exposure struct {
+	Memory memory.Segment
+	Access device.Access
+	keys   []exposureKey
+}
+
+type exposureKey struct {
+	rail         *rail.Rail
+	registration device.Registration
+}
+
+func grantOf(r *device.Registration) wire.Grant {
+	return wire.Grant{Key: uint64(r.Key), Base: uint64(r.Base)}
+}
+
+// Find returns the grant for a rail, if there is one.
+func (e *Exposure) Find(r *rail.Rail) (wire.Grant, bool) {
+	for i := range e.keys {
+		if key := &e.keys[i]; key.rail == r {
+			return grantOf(&key.registration), true
+		}
+	}
+	return wire.Grant{}, e.Memory.Len() == 0 // nothing is ever posted to empty memory
+}
+
+// On is Find, but registers the memory if need be.
+func (e *Exposure) On(r *rail.Rail) (wire.Grant, error) {
+	if grant, ok := e.Find(r); ok {
+		return grant, nil
+	}
+	registration, err := e.Memory.Register(r.Device, e.Access)
+	if err != nil {
+		return wire.Grant{}, err
+	}
+	e.keys = append(e.keys, exposureKey{r, registration})
+	return grantOf(&registration), nil
+}
+
+// LiveLinks returns those that are not down. It needs the peer's lock.
+func LiveLinks(s *session.Session) (set LinkSet) {
+	for _, l := range s.Links {
+		if !l.IsDown() {
+			set |= 1 << l.Index
+		}
+	}
+	return set
+}
+
+// Grant appends a grant for each of a peer's links: an empty one for those not
+// in live. A device that cannot register fails the whole, unless it has failed
+// outright and others are left; the peer will give up its link.
+func (e *Exposure) Grant(grants []wire.Grant, s *session.Session, live LinkSet) ([]wire.Grant, error) {
+	for _, l := range s.Links {
+		var grant wire.Grant
+		if live&(1<<l.Index) != 0 {
+			var err error
+			if grant, err = e.On(l.Rail); err != nil {
+				if live &^= 1 << l.Index; live == 0 || !errors.Is(err, device.ErrFailed) {
+					return grants, err
+				}
+				s.Lock()
+				l.Fail(err)
+				s.Unlock()
+			}
+		}
+		grants = append(grants, grant)
+	}
+	return grants, nil
+}
+
+// Divert has the keys lead to other memory, where that can be done, and returns their new registrations.
+func (e *Exposure) Divert(to []byte) (moved []device.Registration) {
+	for i := range e.keys {
+		key := &e.keys[i]
+		if d, ok := key.rail.Device.(device.Diverter); ok && key.rail.Diverts {
+			key.rail.Exclusively(func() {
+				// If it fails, the key is closed all the same, and a late read resets its link.
+				registration, _ := d.Divert(&key.registration, to)
+				moved = append(moved, registration)
+			})
+		}
+	}
+	return moved
+}
+
+// CloseOnHardware closes the keys of the devices on which that stops access at once.
+func (e *Exposure) CloseOnHardware() {
+	e.keys = slices.DeleteFunc(e.keys, func(key exposureKey) bool {
+		if key.rail.Hardware {
+			key.registration.Close()
+		}
+		return key.rail.Hardware
+	})
+}
+
+// Close closes every key.
+func (e *Exposure) Close() {
+	for i := range e.keys {
+		e.keys[i].registration.Close()
+	}
+	clear(e.keys)
+	e.keys, e.Memory = e.keys[:0], memory.Segment{}
+}

@@ -1,0 +1,162 @@
+// Package rma owns transfers: it cuts them into chunks, deals those to a peer's links, has them
+// checksummed and confirmed, and moves them to another link when one fails. It does not know
+// whose memory it moves; windows and large messages build on it.
+//
+// All of it is under the peer's lock, except an Exposure.
+package rma
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/memory"
+	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/rail"
+	"github.com/weft-fabric/weft/sdk/internal/session"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
+)
+
+const (
+	// MaxChunk keeps messages and heartbeats from waiting long behind a transfer.
+	MaxChunk = 1 << 20
+	// minStripe is the least that is worth a device of its own.
+	minStripe = 64 << 10
+	// maxLinkBounces bounds a link's chunks in bounce buffers, which go cold if they wait.
+	maxLinkBounces = 8
+	// probedRead is the size from which a read waits for liveness_probe.
+	probedRead = 64 << 10
+	// reportEvery paces the reports of a peer whose transfers never pause.
+	reportEvery = time.Second
+)
+
+// Common is what a node's transfers share.
+type Common struct {
+	Checksums *Checksums
+	// LivenessProbe and QuiesceWrites are the configuration's.
+	LivenessProbe time.Duration
+	QuiesceWrites bool
+}
+
+// Mover has one peer's transfers take turns on its links.
+type Mover struct {
+	*session.Session
+	common *Common
+	// connected is called when the first chunk of a foreign peer's has landed.
+	connected func()
+
+	chunkSize int
+	transfers list.List[*Transfer] // with chunks yet to issue
+	reroutes  list.List[*chunk]    // that need another link
+	turn      int                  // the link that is first among equals
+	spare     list.Spare[chunk]
+
+	probe         probe
+	confirmations confirmations
+	// What this node has moved in the peer's windows, and has told it.
+	moved, reported traffic
+	reportedAt      time.Duration
+}
+
+type traffic struct{ read, written uint64 }
+
+// probeState is whether a peer has shown that it answers reads.
+type probeState uint8
+
+const (
+	unproven probeState = iota
+	probing
+	proven
+)
+
+type probe struct {
+	state probeState
+	due   time.Duration // when probes, however many, have had their time
+}
+
+// Init readies a mover. connected may be nil.
+func (m *Mover) Init(s *session.Session, c *Common, connected func()) {
+	m.Session, m.common, m.connected, m.chunkSize = s, c, connected, MaxChunk
+	for _, l := range s.Links {
+		m.Limit(l.Rail.MaxTransfer)
+	}
+}
+
+// Limit keeps chunks within a size.
+func (m *Mover) Limit(size int) { m.chunkSize = min(m.chunkSize, size) }
+
+// Trim drops the spare chunks.
+func (m *Mover) Trim() { m.spare = list.Spare[chunk]{} }
+
+// Pump issues chunks for as long as a link has room. Operations take turns, so
+// a small one does not wait for the whole of a large one.
+func (m *Mover) Pump() {
+	for m.reroutes.Len()+m.transfers.Len() > 0 && m.Err() == nil {
+		l := m.linkWithRoom()
+		if l == nil {
+			return
+		}
+		if ch, ok := m.reroutes.Pop(); ok {
+			ch.send(l)
+			continue
+		}
+		t := m.transfers.Front().Value
+		if t.client.Barred() {
+			continue
+		}
+		if t.Local.Kind() == memory.Heap && t.Kind != op.Atomic && l.Chunks >= maxLinkBounces && l.Bytes >= maxLinkBounces*rail.MaxBounce || !t.issue(l) {
+			return
+		}
+	}
+}
+
+// linkWithRoom returns the link for the next chunk, or nil.
+func (m *Mover) linkWithRoom() *rail.Link {
+	best := m.LeastLoaded(m.turn)
+	if best != nil && !best.HasRoom() {
+		// Each paced link has a limit of its own, so one that carries more may still have room.
+		i := slices.IndexFunc(m.Links, func(l *rail.Link) bool { return l != best && l.Rail.Paced && l.Usable() && !l.Suspect && l.HasRoom() })
+		if i < 0 {
+			return nil
+		}
+		best = m.Links[i]
+	}
+	if best != nil {
+		if m.turn = best.Index + 1; m.turn == len(m.Links) {
+			m.turn = 0
+		}
+	}
+	return best
+}
+
+// Probing reports whether a probe is being timed.
+func (m *Mover) Probing() bool { return m.probe.due != 0 }
+
+// Tick ends a peer that has not answered its probe, and tells it what has moved.
+func (m *Mover) Tick(clock time.Duration) {
+	if m.Probing() && clock >= m.probe.due {
+		m.End(fmt.Errorf("%w: it did not answer a read within liveness_probe, %v", op.ErrPeerLost, m.common.LivenessProbe))
+	}
+	if !m.Moving() || clock-m.reportedAt >= reportEvery {
+		m.Report()
+	}
+	m.checkFiles()
+}
+
+// Report tells the peer what this node has moved in its windows, if that is news.
+func (m *Mover) Report() {
+	if m.moved != m.reported && m.Has(wire.Reports) {
+		m.reported, m.reportedAt = m.moved, m.Common.Clock.Now()
+		m.FrameCount(wire.Moved, m.moved.read, m.moved.written)
+	}
+}
+
+// ReceiveReport takes the peer's own.
+func (m *Mover) ReceiveReport(read uint64, body []byte) error {
+	written, err := wire.ParseCount(body)
+	if served := &m.Counts.Of; err == nil && read >= served[op.ServedRead] && written >= served[op.ServedWritten] {
+		served[op.ServedRead], served[op.ServedWritten] = read, written
+	}
+	return err
+}
