@@ -1,9 +1,12 @@
 package sdk_test
 
 import (
+	"cmp"
+	"context"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -79,47 +82,87 @@ func TestEveryOperationOnAFileThatHasShrunkFailsAndNamesIt(t *testing.T) {
 	})
 }
 
-// The provider meets the missing pages itself here. On tcp that may cost the connection.
-func TestTruncatingAFileUnderTransfersHarmsNoProcessAndGivesNoWrongBytes(t *testing.T) {
+func TestTruncatingAFileUnderTransfersFailsThemAndCostsNeitherProcessNorPeer(t *testing.T) {
 	conform(t, func(c *trial) {
 		if c.pinsFiles() {
 			c.Skip("a device keeps the pages that it has pinned")
 		}
-		c.losesPeer = true
-		for round, size := range scaled(nil, []int{3 * kib, 64, 200 * kib}, []int{64, 3 * kib, 3 * kib, 64, 200 * kib, 200 * kib}) {
-			const fileSize, workers = mib, 4
+		for round, size := range scaled(nil, []int{3 * kib, 200 * kib, 200 * kib}, []int{64, 3 * kib, 3 * kib, 64, 200 * kib, 200 * kib}) {
 			node, path := c.open(), filepath.Join(c.TempDir(), "shard")
-			owner, want := c.startOwner(node, fileSize, path), noise(ownerSeed, fileSize)
-			started := make(chan struct{}, workers)
-			c.together(workers+1, func(i int) error {
-				if i == workers {
-					for range workers {
-						<-started
-					}
-					return os.Truncate(path, 0)
+			owner, want := c.startOwner(node, mib, path), noise(ownerSeed, mib)
+			c.truncateUnder(path, func(i int) error {
+				at, got := mib-(i+1)*size, make([]byte, size)
+				if round%2 == 1 {
+					return owner.remote.Write(c.ctx, sdk.Bytes(want[at:][:size]), int64(at))
 				}
-				at, got := fileSize-(i+1)*size, make([]byte, size)
-				for n := 0; ; n++ {
-					if n == 5 {
-						started <- struct{}{}
-					}
-					var err error
-					if clear(got); round%2 == 0 {
-						err = owner.remote.Read(c.ctx, sdk.Bytes(got), int64(at))
-					} else {
-						copy(got, want[at:])
-						err = owner.remote.Write(c.ctx, sdk.Bytes(got), int64(at))
-					}
-					if err != nil {
-						return c.ctx.Err()
-					}
-					if err := difference(want[at:][:size], got); err != nil {
-						return err
-					}
-				}
+				return cmp.Or(owner.remote.Read(c.ctx, sdk.Bytes(got), int64(at)), difference(want[at:][:size], got))
 			})
-			require.Error(c, owner.remote.Flush(c.ctx, 0, fileSize))
+			require.ErrorContains(c, owner.remote.Flush(c.ctx, 0, mib), path)
+			require.NoError(c, owner.peer.Err())
 			require.NotZero(c, owner.Ask("cpu"), "the owner lives")
 		}
+	})
+}
+
+func TestTruncatingTheLocalFileOfTransfersAndMessagesFailsThemAndKeepsThePeer(t *testing.T) {
+	conform(t, func(c *trial) {
+		if c.pinsFiles() {
+			c.Skip("a device keeps the pages that it has pinned")
+		}
+		const size = 256 * kib
+		d, want := c.duo(), noise(1, 4*size)
+		window, remote := c.share(d, len(want))
+		copy(window.Bytes(), want)
+		for name, transfer := range map[string]func(i int, local sdk.Span) error{
+			"read": func(i int, local sdk.Span) error {
+				return remote.Read(c.ctx, local, int64(i*size), sdk.ExpectCRC(sdk.Checksum(want[i*size:][:size])))
+			},
+			"write": func(i int, local sdk.Span) error { return remote.Write(c.ctx, local, int64(i*size)) },
+			"send": func(i int, local sdk.Span) error {
+				ctx, cancel := context.WithCancel(c.ctx)
+				defer cancel()
+				got := make([]byte, size)
+				receiving := c.start(func() error { return errorOf(d.toA.Recv(ctx, sdk.Tag(i), got)) })
+				if err := d.toB.SendSpan(ctx, sdk.Tag(i), local); err != nil {
+					cancel()
+					_ = receiving() // It failed too, or is cancelled.
+					return err
+				}
+				return cmp.Or(receiving(), difference(want[i*size:][:size], got))
+			},
+		} {
+			path := filepath.Join(c.TempDir(), name)
+			region := c.mapFile(d.a, path, len(want))
+			copy(region.Bytes(), want)
+			c.truncateUnder(path, func(i int) error { return transfer(i, region.Span(i*size, size)) })
+			c.exchange(d)
+			c.same(want, window.Bytes())
+		}
+	})
+}
+
+// truncateUnder empties a file while four goroutines repeat a transfer, which must then fail and name it.
+func (c *trial) truncateUnder(path string, transfer func(worker int) error) {
+	c.Helper()
+	const workers = 4
+	started := make(chan struct{}, workers)
+	c.together(workers+1, func(i int) error {
+		for n := 0; i < workers; n++ {
+			if n == 5 {
+				started <- struct{}{}
+			}
+			if err := transfer(i); err != nil && n >= 5 && strings.Contains(err.Error(), path) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
+		for range workers {
+			select {
+			case <-started:
+			case <-c.ctx.Done():
+			}
+		}
+		return os.Truncate(path, 0)
 	})
 }

@@ -24,7 +24,6 @@ type mappedFile struct {
 	size int64
 	// handle can only be looked at, so closing it ends none of the application's locks on the file.
 	handle *os.File
-	guard  faultGuard
 	damage atomic.Pointer[error] // once bytes of the mapping are known to be lost
 
 	syncing sync.Mutex
@@ -52,7 +51,6 @@ func (r *Registry) MapFile(file *os.File, size int) (*Claim, error) {
 		m.Close()
 		return nil, fmt.Errorf("keep track of %s: %w", f.name, err)
 	}
-	f.guard = guardFaults(data, protection)
 	return r.claim(&block{data: data, mapping: m, writable: writable, file: f})
 }
 
@@ -82,7 +80,6 @@ func prepare(file *os.File, size int64) (writable bool, err error) {
 func procPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
 
 func (f *mappedFile) close() {
-	f.guard.remove()
 	_ = f.handle.Close() // nothing was written through it
 }
 
@@ -102,8 +99,6 @@ func (c *Claim) Intact() error {
 	if f.damage.Load() == nil {
 		if size, known := sizeOf(f.handle); known && size < f.size {
 			f.damaged(fmt.Sprintf("has shrunk to %d bytes", size))
-		} else if f.guard.tripped() {
-			f.damaged(lostPage)
 		}
 	}
 	if err := f.damage.Load(); err != nil {
@@ -134,13 +129,6 @@ func (c *Claim) Touch(access func()) (err error) {
 	}()
 	access()
 	return nil
-}
-
-// Unguard lets a provider crash on a page that the file has lost, rather than find zeros there.
-func (c *Claim) Unguard() {
-	if f := c.block.file; f != nil {
-		f.guard.disarm()
-	}
 }
 
 // Sync writes a part of the claim to its file, and the file's name to its folder. After one

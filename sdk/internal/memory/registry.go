@@ -42,6 +42,7 @@ type block struct {
 	only     *Domain         // if no other device uses it
 	writable bool
 	file     *mappedFile // if it is one
+	unpinned atomic.Bool // it is a file that a device could not register
 	claims   int         // under Registry.mu
 
 	// registrations is by the device's index, and replaced whole.
@@ -90,10 +91,11 @@ func (b *block) register(d *Domain) error {
 		b.store(d, registration)
 	case errors.Is(err, device.ErrFailed):
 		return nil
+	case b.file != nil: // as on a disk, where the kernel lets no device write
+		b.unpinned.Store(true)
+		return nil
 	case !b.writable && errors.Is(err, sys.FI_EFAULT):
 		return fmt.Errorf("%w; older kernels let a device read a read-only mapping only if it is MAP_PRIVATE", err)
-	case b.file != nil && errors.Is(err, sys.FI_EFAULT):
-		return fmt.Errorf("%w; the kernel lets a device write only to files in memory, as on tmpfs", err)
 	}
 	return err
 }

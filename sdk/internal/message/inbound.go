@@ -131,7 +131,8 @@ func (c *Channel) receiveAnnouncement(f *wire.Frame) error {
 	if err := a.Parse(f.Body); err != nil {
 		return err
 	}
-	if len(a.Grants) != len(c.Links) || c.announced[a.ID] != nil {
+	keyless := f.Flags&wire.Keyless != 0
+	if len(a.Grants) != c.GrantsDue(keyless) || c.announced[a.ID] != nil {
 		return errors.New("it announced a message twice, or with the wrong number of keys")
 	}
 	if err := c.Inbox.Arrive(c.largeLoad(a.Size), f.Flags&wire.Passed != 0); err != nil {
@@ -141,7 +142,7 @@ func (c *Channel) receiveAnnouncement(f *wire.Frame) error {
 		c.announced = make(map[wire.MessageID]*inbound)
 	}
 	in.large, in.size, c.announced[a.ID] = true, a.Size, in
-	in.target = rma.Target{Source: rma.Source{Message: a.ID}, Grants: a.Grants, Shrinkable: f.Flags&wire.Shrinkable != 0}
+	in.target = rma.Target{Source: rma.Source{Message: a.ID}, Grants: a.Grants, Keyless: keyless}
 	if c.Intent() >= op.Aborting {
 		in.finish(dropped)
 	} else {

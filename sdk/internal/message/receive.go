@@ -240,7 +240,6 @@ func (r *receive) Reported() {
 
 // Settle implements [op.Behaviour].
 func (r *receive) Settle() {
-	r.Transfer.Settle()
 	if in := r.message; in != nil {
 		r.message = nil
 		in.takerSettled()

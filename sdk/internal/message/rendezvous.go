@@ -52,6 +52,7 @@ func (c *Channel) pack(ctx context.Context, local memory.Segment) (*Rendezvous, 
 	}
 	c.Lock()
 	rs, links, err := c.spareFor(local), rma.LiveLinks(c.Session), c.Refusal()
+	keyless := c.Keyless(local)
 	c.Unlock()
 	if err == nil && region != nil {
 		if err = op.ErrRegionClosed; region.Lease() {
@@ -64,8 +65,8 @@ func (c *Channel) pack(ctx context.Context, local memory.Segment) (*Rendezvous, 
 				rs.exposure.Memory = memory.OnHeap(rs.copy.Data)
 			}
 		}
-		if err == nil {
-			rs.grants, err = rs.exposure.Grant(rs.grants[:0], c.Session, links)
+		if rs.grants = rs.grants[:0]; err == nil && !keyless {
+			rs.grants, err = rs.exposure.Grant(rs.grants, c.Session, links)
 		}
 	}
 	for at := 0; err == nil && rs.copy != nil && at < size; at += rma.MaxChunk {
@@ -105,8 +106,8 @@ func (rs *Rendezvous) announce(s *send, flags wire.FrameFlags) {
 		c.rendezvous = make(map[wire.MessageID]*Rendezvous)
 	}
 	c.lastID++
-	if rs.id, c.rendezvous[c.lastID] = c.lastID, rs; rs.copy == nil && c.OfferFile(s.Local) {
-		flags |= wire.Shrinkable
+	if rs.id, c.rendezvous[c.lastID] = c.lastID, rs; len(rs.grants) == 0 {
+		flags |= wire.Keyless
 	}
 	var body [wire.MaxControlBody]byte
 	c.Frame(wire.Announce, flags, uint64(s.tag), (&wire.Announcement{ID: rs.id, Size: s.Total, Grants: rs.grants}).Append(body[:0]))
@@ -229,21 +230,6 @@ func (c *Channel) Undelivered() bool {
 func (c *Channel) WithdrawAll() {
 	for _, id := range slices.Sorted(maps.Keys(c.rendezvous)) {
 		c.Frame(wire.Withdraw, wire.Dropped, uint64(id), nil)
-	}
-}
-
-// Find returns the memory of a large message that the peer may read in place. It is empty for a copy.
-func (c *Channel) Find(id wire.MessageID) (memory.Segment, bool) {
-	if rs := c.rendezvous[id]; rs == nil || rs.send == nil {
-		return memory.Segment{}, rs != nil
-	}
-	return c.rendezvous[id].send.Local, true
-}
-
-// FailSend ends the send of such a message, which withdraws it.
-func (c *Channel) FailSend(id wire.MessageID, err error) {
-	if rs := c.rendezvous[id]; rs != nil && rs.send != nil {
-		rs.send.End(err)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/rma"
@@ -46,6 +45,10 @@ func (p *Peer) receive(l *rail.Link, h *wire.Header, body []byte) error {
 // ReceiveFrame implements [session.Life].
 func (p *Peer) ReceiveFrame(f *wire.Frame) error {
 	switch f.Type {
+	case wire.Put, wire.Get, wire.Stored, wire.Got, wire.Refused:
+		return p.Mover.ReceiveFrame(f)
+	case wire.Widen:
+		return p.ReceiveWiden(f.Word)
 	case wire.Ask:
 		return p.serve(wire.RequestID(f.Word), f.Body)
 	case wire.Answer:
@@ -98,21 +101,19 @@ func (p *Peer) serve(id wire.RequestID, body []byte) error {
 	case wire.Suspend:
 		p.Remotes.ServeSuspend(id, r.Window)
 	case wire.Confirm:
-		if from, err := p.Mover.ServeConfirm(id, r, p.find); err != nil {
-			p.Messages.FailSend(from.Message, err)
-		}
+		p.Guest.ServeConfirm(id, r.Window)
 	default:
 		p.Guest.Serve(id, r)
 	}
 	return nil
 }
 
-// find returns the memory of this node's that a transfer of the peer's reaches.
-func (p *Peer) find(source rma.Source) (memory.Segment, bool) {
-	if s, found := p.Messages.Find(source.Message); found {
-		return s, true
+// lender returns the memory of this node's that a served transfer of the peer's names, or nil.
+func (p *Peer) lender(source rma.Source) rma.Lender {
+	if source.Message != 0 {
+		return p.Messages.Lender(source.Message)
 	}
-	return p.Guest.Find(source.Window)
+	return p.Guest.Lender(source.Window)
 }
 
 // serveEcho first ends another connection to the peer's node, if that names one which it has given up.

@@ -65,6 +65,7 @@ func (p *Peer) End(err error) {
 	for _, l := range p.Links {
 		l.Fail(err)
 	}
+	p.Mover.DropServed()
 	p.Session.Close()
 	p.Remotes.Close()
 	p.releaseIfRetired()

@@ -67,6 +67,7 @@ func (t *Table) Add(name string, spec Spec, rails []*rail.Rail) (*Peer, error) {
 		connected = func() { t.Scheduler.Go(p.FindSockets) }
 	}
 	p.Mover.Init(&p.Session, &t.Transfers, connected)
+	p.Mover.Serve(p.lender)
 	p.Guest.Init(&p.Mover, t.Windows, p)
 	p.Remotes.Mover = &p.Mover
 

@@ -112,6 +112,7 @@ type Link struct {
 	// Under the rail's lock alone.
 	turn, member list.Link[*Link] // on Rail.ready and Rail.links
 	receives     []*slot
+	width        width
 	// batchCut shortens its batches after a refusal, and wears off as posts are taken.
 	batchCut int
 }

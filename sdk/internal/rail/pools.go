@@ -12,11 +12,13 @@ var bounceSizes = [...]int{64, 4 << 10, 32 << 10, MaxBounce}
 // pools is a rail's own memory, which is registered on its device alone.
 type pools struct {
 	packets *memory.Pool
+	wide    *memory.Pool
 	bounces [len(bounceSizes)]*memory.Pool
 }
 
-func newPools(registry *memory.Registry, domain *memory.Domain, packetSize int) (p pools) {
+func newPools(registry *memory.Registry, domain *memory.Domain, packetSize, wideSize int) (p pools) {
 	p.packets = registry.NewPool(packetSize, 32, domain)
+	p.wide = registry.NewPool(wideSize, 4, domain)
 	for i, size := range bounceSizes {
 		p.bounces[i] = registry.NewPool(size, min(MaxBounce/size, 256), domain)
 	}
@@ -33,6 +35,7 @@ func (p *pools) bounce(size int) *memory.Pool {
 
 func (p *pools) close() {
 	p.packets.Close()
+	p.wide.Close()
 	for _, pool := range p.bounces {
 		pool.Close()
 	}
@@ -46,6 +49,7 @@ func (r *Rail) Trim() {
 		}
 	}
 	trim(r.pools.packets, 1) // for heartbeats
+	trim(r.pools.wide, 0)
 	trim(r.pools.bounces[0], 1)
 	for _, pool := range r.pools.bounces[1:] {
 		trim(pool, 0)

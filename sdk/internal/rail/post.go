@@ -98,26 +98,29 @@ func (p *Post) pool(r *Rail) *memory.Pool {
 	switch {
 	case p.Kind == Packet && !r.Pins && !p.OnHeap:
 		return nil
+	case p.Kind == Packet && len(p.Packet) > r.PacketSize:
+		return r.pools.wide
 	case p.Kind == Packet:
 		return r.pools.packets
 	case p.Kind > Write:
 		return r.pools.bounces[0]
-	case p.Local.Kind() == memory.Heap:
+	case !p.Local.Postable(r.Capabilities):
 		return r.pools.bounce(p.Local.Len())
 	}
 	return nil
 }
 
 // fill copies what the device is to read into the post's buffer.
-func (p *Post) fill() {
+func (p *Post) fill() (err error) {
 	switch p.Kind {
 	case Packet:
 		copy(p.bounce.Data, p.Packet)
 	case Write:
-		_ = p.Local.Load(p.bounce.Data) // the heap does not fail
+		err = p.Local.Load(p.bounce.Data)
 	case Atomic:
 		copy(p.bounce.Data, p.Words[:])
 	}
+	return err
 }
 
 var verbs = [...]device.Verb{Packet: device.Send, Read: device.Read, Write: device.Write, ReadBack: device.Read, Probe: device.Read, Atomic: device.FetchAtomic}

@@ -94,11 +94,12 @@ type Rail struct {
 	links  list.List[*Link]      // that are open and not yet retired
 	owners map[device.Link]*Link // of those, the ones with an endpoint of their own
 
-	refill  []*slot // receives to post
-	resting []*slot // receives that failed, to be posted at the next tick
-	faults  int     // failed receives since the last good one
-	faulted []*Link // to reconnect at the end of the step
-	parting []parting
+	refill    []*slot // receives to post
+	resting   []*slot // receives that failed, to be posted at the next tick
+	faults    int     // failed receives since the last good one
+	wideLinks int     // whose receives are not narrow
+	faulted   []*Link // to reconnect at the end of the step
+	parting   []parting
 }
 
 // New makes a rail with its receives posted, since a peer may send as soon as it has
@@ -113,7 +114,7 @@ func New(c Config) (*Rail, error) {
 		r.MaxInFlight = min(r.TransmitDepth, defaultInFlight)
 	}
 	r.MaxInFlight = min(r.MaxInFlight, r.Contexts/2) // the rest is for receives and packets
-	r.pools = newPools(c.Registry, r.Domain, r.PacketSize)
+	r.pools = newPools(c.Registry, r.Domain, r.PacketSize, r.WidePacket)
 
 	var err error
 	if r.PacketSize < wire.MinPacket {

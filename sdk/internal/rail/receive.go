@@ -60,7 +60,9 @@ func (r *Rail) received(s *slot, c *device.Completion) Activity {
 	}
 	found := r.dispatch(s.link, s.buffer.Data[:min(c.Len, len(s.buffer.Data))])
 	if s.link == nil || !s.link.IsDown() {
-		r.refill = append(r.refill, s)
+		if r.refill = append(r.refill, s); s.link != nil && s.link.width == widening {
+			r.widenReceive(s)
+		}
 	}
 	return found
 }

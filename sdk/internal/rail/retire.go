@@ -66,7 +66,10 @@ func (l *Link) close(cause error, renews, vanished bool) {
 	for _, s := range l.receives {
 		r.freeReceive(s)
 	}
-	l.receives, r.batch.lastLink = nil, nil
+	if l.receives, r.batch.lastLink = nil, nil; l.width != narrow {
+		l.width = narrow
+		r.wideLinks--
+	}
 	if l.member.Unlink(); r.Shared && !queued {
 		r.part(l, l.route)
 	}

@@ -180,7 +180,11 @@ func (l *Link) offer(share int) bool {
 				held = true // it may have more to emit since
 				continue
 			}
-			p.fill()
+			if err := p.fill(); err != nil {
+				l.end(p, false, Shortage{err})
+				held = true
+				continue
+			}
 		}
 		s := r.slots.take(r.Contexts)
 		if s == nil {
@@ -209,7 +213,7 @@ func (l *Link) grow(pool *memory.Pool) {
 	}
 }
 
-// Shortage ends a post for want of this node's own memory. It says nothing of the link or the peer.
+// Shortage ends a post for want of this node's own memory, or of a file's page. It says nothing of the link or the peer.
 type Shortage struct{ error }
 
 // Unwrap returns the cause.

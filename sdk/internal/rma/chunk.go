@@ -120,7 +120,7 @@ func (ch *chunk) take(bounce *memory.Buffer) {
 	if kind := ch.post.Kind; kind == rail.Atomic {
 		t.Value = t.words.Result()
 	} else if kind == rail.Read && bounce != nil {
-		_ = ch.post.Local.Store(bounce.Data) // the heap does not fail
+		_ = ch.post.Local.Store(bounce.Data) // a file remembers a fault, which fails the transfer at its end
 	}
 	if t.Sum && (ch.post.Kind == rail.Read || bounce != nil) {
 		ch.sum(bounce)
@@ -191,7 +191,7 @@ func (ch *chunk) Orphaned(cause error) {
 	case t.Ended():
 	case ch.post.Kind == rail.Probe:
 		m.probeEnded(false, true)
-	case ch.post.Kind == rail.Read && t.Local.Kind() == memory.Heap && t.doubt == nil && ch.repeatable(true):
+	case ch.post.Kind == rail.Read && !t.Local.Postable(m.Traits) && t.doubt == nil && ch.repeatable(true):
 		// A late original lands in its own bounce buffer, where it does no harm.
 		again := t.newChunk(rail.Read)
 		again.post.Local, again.offset, again.after, again.attempts = ch.post.Local, ch.offset, ch.after, ch.attempts

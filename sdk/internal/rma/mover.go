@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
-	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/rail"
+	"github.com/weft-fabric/weft/sdk/internal/sched"
 	"github.com/weft-fabric/weft/sdk/internal/session"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
@@ -37,6 +37,9 @@ type Common struct {
 	// LivenessProbe and QuiesceWrites are the configuration's.
 	LivenessProbe time.Duration
 	QuiesceWrites bool
+
+	// lateCopies counts the batches that were under way when their peer ended.
+	lateCopies sched.Group
 }
 
 // Mover has one peer's transfers take turns on its links.
@@ -52,8 +55,11 @@ type Mover struct {
 	turn      int                  // the link that is first among equals
 	spare     list.Spare[chunk]
 
-	probe         probe
-	confirmations confirmations
+	probe     probe
+	verifying bool // the peer has diverted a key
+	pieces    pieces
+	server    server
+	copier    copier
 	// What this node has moved in the peer's windows, and has told it.
 	moved, reported traffic
 	reportedAt      time.Duration
@@ -78,6 +84,8 @@ type probe struct {
 // Init readies a mover. connected may be nil.
 func (m *Mover) Init(s *session.Session, c *Common, connected func()) {
 	m.Session, m.common, m.connected, m.chunkSize = s, c, connected, MaxChunk
+	m.copier.run = m.runCopies
+	s.OnPacketSent(m.pumpFrames)
 	for _, l := range s.Links {
 		m.Limit(l.Rail.MaxTransfer)
 	}
@@ -92,6 +100,7 @@ func (m *Mover) Trim() { m.spare = list.Spare[chunk]{} }
 // Pump issues chunks for as long as a link has room. Operations take turns, so
 // a small one does not wait for the whole of a large one.
 func (m *Mover) Pump() {
+	m.pumpPieces()
 	for m.reroutes.Len()+m.transfers.Len() > 0 && m.Err() == nil {
 		l := m.linkWithRoom()
 		if l == nil {
@@ -105,7 +114,7 @@ func (m *Mover) Pump() {
 		if t.client.Barred() {
 			continue
 		}
-		if t.Local.Kind() == memory.Heap && t.Kind != op.Atomic && l.Chunks >= maxLinkBounces && l.Bytes >= maxLinkBounces*rail.MaxBounce || !t.issue(l) {
+		if !t.Local.Postable(m.Traits) && t.Kind != op.Atomic && l.Chunks >= maxLinkBounces && l.Bytes >= maxLinkBounces*rail.MaxBounce || !t.issue(l) {
 			return
 		}
 	}
@@ -141,7 +150,6 @@ func (m *Mover) Tick(clock time.Duration) {
 	if !m.Moving() || clock-m.reportedAt >= reportEvery {
 		m.Report()
 	}
-	m.checkFiles()
 }
 
 // Report tells the peer what this node has moved in its windows, if that is news.

@@ -25,8 +25,8 @@ type Target struct {
 	Source Source
 	// Grants has one for each link.
 	Grants []wire.Grant
-	// Persistent and Shrinkable are as in a [wire.Attachment].
-	Persistent, Shrinkable bool
+	// These are as in a [wire.Attachment].
+	Persistent, Keyless, ServesWrites bool
 
 	// unquiesced has the links that carried a write which was not read back.
 	unquiesced LinkSet

@@ -43,10 +43,13 @@ type Plan struct {
 type cursor struct {
 	issued     int
 	page, into int // a page, and an offset in it
-	stage      confirmStage
+	path       path
 	doubt      error // reported if the peer turns out to be alive
 	atomic     device.Atomic
 	atomicLink uint8
+	// Its pieces have serials from firstSerial up to endSerial, and the copier has so many copies.
+	firstSerial, endSerial wire.Serial
+	copies                 int
 }
 
 // Transfer is an operation that moves bytes by RMA.
@@ -78,8 +81,6 @@ func (t *Transfer) Move() {
 	case t.client.Barred():
 	case t.Kind == op.Write && len(t.Target.tainted) > 0 && t.tainted():
 		t.End(errTainted)
-	case t.stage == unconfirmed && t.Total > 0 && t.Target.Shrinkable:
-		t.open()
 	default:
 		m := t.Mover
 		t.Hold()
@@ -87,7 +88,8 @@ func (t *Transfer) Move() {
 			t.quiesceEarlier()
 		}
 		if t.Total > 0 && !t.Ended() && t.doubt == nil {
-			m.transfers.PushBack(&t.turn)
+			t.path = t.choosePath()
+			t.Resume()
 		}
 		t.holdEnded()
 		m.Pump()
@@ -111,7 +113,13 @@ func (t *Transfer) Pause() bool {
 }
 
 // Resume gives it a turn. Pump afterwards.
-func (t *Transfer) Resume() { t.Mover.transfers.PushBack(&t.turn) }
+func (t *Transfer) Resume() {
+	if t.path == byOwner {
+		t.Mover.pieces.turns.PushBack(&t.turn)
+	} else {
+		t.Mover.transfers.PushBack(&t.turn)
+	}
+}
 
 // Waiting reports whether some of it has yet to leave.
 func (t *Transfer) Waiting() bool { return t.turn.Linked() || t.request.Queued() || t.Deferred() }
@@ -149,22 +157,17 @@ func (t *Transfer) Stop(error) {
 	}
 	if t.Mover.Cancel(&t.request) && t.doubt == nil {
 		t.Affect(op.Partial)
-		t.stage = t.stage.sent()
 	}
-	if t.chunks.Len() > 0 {
+	if t.dropPieces(); t.chunks.Len() > 0 {
 		t.dropChunks()
-	}
-}
-
-// Settle implements [op.Behaviour].
-func (t *Transfer) Settle() {
-	if t.stage != unconfirmed {
-		t.closeRead()
 	}
 }
 
 // Extents implements [op.Behaviour].
 func (t *Transfer) Extents(extents []memory.Segment) []memory.Segment {
+	if t.copies > 0 {
+		return append(extents, t.Local)
+	}
 	for e := t.chunks.Front(); e != nil; e = e.Next() {
 		extents = append(extents, e.Value.post.Local)
 	}
@@ -210,7 +213,7 @@ func (t *Transfer) issue(l *rail.Link) bool {
 	if t.turn.Unlink(); t.issued < t.Total {
 		m.transfers.PushBack(&t.turn)
 	}
-	if t.Sum && t.Kind == op.Write && t.Local.Kind() != memory.Heap {
+	if t.Sum && t.Kind == op.Write && t.Local.Postable(m.Traits) {
 		ch.sum(nil)
 	}
 	ch.send(l)
@@ -231,6 +234,28 @@ func (t *Transfer) issueAtomic() {
 // cut makes the next chunk, for a link, and moves the cursor past it.
 func (t *Transfer) cut(l *rail.Link) *chunk {
 	m := t.Mover
+	size := m.chunkSize
+	if l.Rail.Paced {
+		size = min(size, l.Flow.Chunk())
+	}
+	if links := len(m.Links); links > 1 {
+		size = min(size, max((t.Total+links-1)/links, minStripe))
+	}
+	if !t.Local.Postable(m.Traits) {
+		size = min(size, rail.MaxBounce)
+	}
+	kind := rail.Read
+	if t.Kind == op.Write {
+		kind = rail.Write
+	}
+	ch, page := t.newChunk(kind), t.advance(size)
+	ch.post.Local, ch.offset = t.Local.Slice(page.Local, page.Len), page.Remote
+	ch.after = t.Total - t.issued + t.Following
+	return ch
+}
+
+// advance moves the cursor past the next stretch, of up to most bytes, and returns that.
+func (t *Transfer) advance(most int) op.Page {
 	page := op.Page{Remote: t.Offset, Len: t.Total}
 	for t.Pages != nil {
 		if page = t.Pages[t.page]; t.into < page.Len {
@@ -238,25 +263,9 @@ func (t *Transfer) cut(l *rail.Link) *chunk {
 		}
 		t.page, t.into = t.page+1, 0
 	}
-	size := min(page.Len-t.into, m.chunkSize)
-	if l.Rail.Paced {
-		size = min(size, l.Flow.Chunk())
-	}
-	if links := len(m.Links); links > 1 {
-		size = min(size, max((t.Total+links-1)/links, minStripe))
-	}
-	if t.Local.Kind() == memory.Heap {
-		size = min(size, rail.MaxBounce)
-	}
-	kind := rail.Read
-	if t.Kind == op.Write {
-		kind = rail.Write
-	}
-	ch := t.newChunk(kind)
-	ch.post.Local, ch.offset = t.Local.Slice(page.Local+t.into, size), page.Remote+int64(t.into)
-	t.into, t.issued = t.into+size, t.issued+size
-	ch.after = t.Total - t.issued + t.Following
-	return ch
+	page = op.Page{Local: page.Local + t.into, Remote: page.Remote + int64(t.into), Len: min(page.Len-t.into, most)}
+	t.into, t.issued = t.into+page.Len, t.issued+page.Len
+	return page
 }
 
 // holdEnded follows the end of a chunk's post or checksum. The last one finishes the transfer.
@@ -270,13 +279,21 @@ func (t *Transfer) holdEnded() {
 
 // transferred follows the last byte.
 func (t *Transfer) transferred() {
-	if err := t.Local.Intact(); err != nil {
+	if err := t.intact(); err != nil {
 		t.End(err)
 	} else if t.mustConfirm() {
 		t.confirm()
 	} else {
 		t.client.Transferred()
 	}
+}
+
+// intact fails a transfer whose file has shrunk under a device. The copier has checked each piece of a served one.
+func (t *Transfer) intact() error {
+	if t.path == byOwner {
+		return nil
+	}
+	return t.Local.Intact()
 }
 
 // suspect fails a transfer with an error from the device, once the peer has shown

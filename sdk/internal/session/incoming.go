@@ -12,6 +12,7 @@ type incoming struct {
 	receiver sequence.Receiver[memory.HeapBuffer]
 	unacked  int // packets used since the last acknowledgement
 	frame    wire.Frame
+	offered  bool // the peer has been told of wide receives
 }
 
 // Expected returns the number of the first packet that is not yet used.
@@ -44,6 +45,9 @@ func (s *Session) ReceiveData(l *rail.Link, seq sequence.Number, frames []byte) 
 	for early := s.receiver.Next(); early != nil && err == nil; early = s.receiver.Next() {
 		err = s.receiveFrames(early.Data)
 		early.Recycle()
+	}
+	if !s.offered && 2*len(frames) > l.Rail.PacketSize {
+		s.offerWidth(l)
 	}
 	if 4*s.unacked >= l.Rail.Window {
 		s.SignalOn(l, 0)

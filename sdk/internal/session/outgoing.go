@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/matching"
+	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
@@ -28,6 +29,8 @@ const (
 // outgoing is the frames on their way to the peer.
 type outgoing struct {
 	packetSize int
+	pool       *memory.Pool // of buffers that hold so much
+	packetSent func()
 	unsent     list.List[*packet] // the last one takes more frames until it is posted
 	sender     sequence.Sender[packet]
 	outlet     *rail.Link // the link that takes unsent packets

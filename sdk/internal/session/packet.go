@@ -37,7 +37,7 @@ func (s *Session) newPacket(size int) (pkt *packet) {
 	} else {
 		pkt = packets.Get().(*packet)
 		pkt.session = s
-		pkt.buffer, _ = s.Common.Packets.Get()
+		pkt.buffer, _ = s.pool.Get()
 	}
 	if pkt.holders = 1; pkt.buffer != nil {
 		pkt.data = pkt.buffer.Data[:wire.HeaderSize:size]
@@ -53,7 +53,7 @@ func (pkt *packet) release() {
 	}
 	s := pkt.session
 	pkt.link, pkt.post.Barrier = nil, false
-	if pkt.buffer != nil && len(s.spare) < maxSparePackets && !pkt.post.Heartbeat && s.Err() == nil {
+	if pkt.buffer != nil && len(pkt.buffer.Data) >= s.packetSize && len(s.spare) < maxSparePackets && !pkt.post.Heartbeat && s.Err() == nil {
 		s.spare = append(s.spare, pkt)
 	} else {
 		pkt.free()
@@ -86,6 +86,7 @@ func (pkt *packet) Landed(_ *rail.Link, _ bool, _ *memory.Buffer, err error) {
 		s.barriersPassed++
 	}
 	pkt.release()
+	s.packetSent()
 }
 
 // send completes a packet's header and queues it, taking over one hold on it.
@@ -99,8 +100,8 @@ func (s *Session) send(l *rail.Link, pkt *packet, h *wire.Header) {
 
 // SendLoose sends a packet that is not kept, and so may be lost.
 func (s *Session) SendLoose(l *rail.Link, h *wire.Header, body []byte) {
-	if l.State() == rail.Up && wire.HeaderSize+len(body) <= l.Rail.PacketSize {
-		pkt := s.newPacket(l.Rail.PacketSize)
+	if size := max(l.Rail.PacketSize, s.packetSize); l.State() == rail.Up && wire.HeaderSize+len(body) <= size {
+		pkt := s.newPacket(size)
 		pkt.data = append(pkt.data, body...)
 		s.send(l, pkt, h)
 		l.Schedule()

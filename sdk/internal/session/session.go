@@ -72,6 +72,7 @@ type Session struct {
 func (s *Session) Init(c *Common, life Life, links []*rail.Link) {
 	s.Common, s.life, s.Links, s.Traits = c, life, links, links[0].Rail.Capabilities
 	s.HeardAt, s.packetSize, s.signals = c.Clock.Now(), wire.MaxPacket, make([]signal, len(links))
+	s.pool = c.Packets
 	for _, l := range links {
 		s.Rails, s.packetSize = s.Rails|l.Rail.Bit, min(s.packetSize, l.Rail.PacketSize)
 	}

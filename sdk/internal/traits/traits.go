@@ -60,12 +60,19 @@ type Traits struct {
 	// Diverts says that a key can be moved to other memory, and that a link carries sends and the
 	// answers to reads in one stream, in which a send never overtakes an earlier answer.
 	Diverts bool
+	// Gathers says that RMA is software, in which each post costs a system call and a reply. Small
+	// transfers are then quicker as frames that share a send.
+	Gathers bool
+	// NoWrite and NoRead say that the device lacks that RMA, or that it is not safe. The owner's node serves it instead.
+	NoWrite, NoRead bool
 	// Inject says that fi_inject saves work and cannot overrun anything.
 	Inject bool
 
 	// Packet is the largest packet. It stays below the size at which the provider
 	// would switch to a protocol of its own, which a dead peer can leave hanging.
 	Packet int
+	// WidePacket, unless zero, is what packets may grow to on an endpoint of a link's own.
+	WidePacket int
 	// Eager is the largest message that travels in packets. It is higher where a
 	// registration, which a larger message needs, is dear.
 	Eager int
@@ -86,9 +93,9 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 	switch provider {
 	case config.TCP:
 		t.UsesIP, t.Connected, t.OnDemand, t.Listens, t.Paced, t.Inject = true, true, true, true, true, true
-		t.Packet, t.Window = 16<<10, 64
+		t.Gathers, t.Packet, t.Window = true, 16<<10, 64
 		if msg {
-			t.Diverts = true
+			t.Diverts, t.WidePacket = true, 128<<10
 			t.Receives = 4 // a stream only waits when there is none, and each peer has its own
 		}
 	case config.SHM:

@@ -219,7 +219,6 @@ func (a *access) Stop(err error) {
 
 // Settle implements [op.Behaviour].
 func (a *access) Settle() {
-	a.Transfer.Settle()
 	if r := a.remote; a.place.Linked() {
 		if a.place.Unlink(); a.Kind == op.Write {
 			r.stale--

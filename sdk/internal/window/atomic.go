@@ -198,10 +198,11 @@ func (t *Table) atomicsFor(links []*rail.Link) uint8 {
 }
 
 // serveAtomic may read the home, since that was chosen before the guest was admitted.
-func (g *Guest) serveAtomic(w *Window, id wire.RequestID, r *wire.Request) {
+func (g *Guest) serveAtomic(a *attachment, id wire.RequestID, r *wire.Request) {
+	w := a.window
 	args, info := &r.Args, w.describe()
 	c, offset := Change{AtomicOp(args[1]), uint8(args[1] >> 8), args[2], args[3], args[4], args[5]}, int64(args[0])
-	if g.table.atomics.rail != nil || args[1]>>16 != 0 || c.check(offset, &info) != nil {
+	if !a.keyless && g.table.atomics.rail != nil || args[1]>>16 != 0 || c.check(offset, &info) != nil {
 		g.AnswerStatus(id, wire.Denied)
 		return
 	}

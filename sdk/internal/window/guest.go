@@ -41,6 +41,7 @@ type attachment struct {
 
 	// Under the guest's lock.
 	admissions uint64      // its Attaches that were granted
+	keyless    bool        // it was given no grants
 	recalled   bool        // it has been asked to let go
 	told       wire.Writes // what it may do, as far as it knows
 	draining   list.Link[*attachment]
@@ -84,19 +85,19 @@ func (g *Guest) Serve(id wire.RequestID, r *wire.Request) {
 	case r.Verb == wire.Flush:
 		g.serveFlush(w, id, int64(r.Args[0]), int64(r.Args[1]))
 	default:
-		g.serveAtomic(w, id, r)
+		g.serveAtomic(a, id, r)
 	}
 }
 
-// Find returns the memory of a window that the guest has, unless its keys may lead elsewhere.
-func (g *Guest) Find(id wire.WindowID) (memory.Segment, bool) {
-	a := g.attached[id]
-	if a == nil {
-		return memory.Segment{}, false
-	}
+// ServeConfirm answers whether the keys of a window that the guest has still lead to its memory.
+func (g *Guest) ServeConfirm(id wire.RequestID, window wire.WindowID) {
+	status := wire.NoWindow
 	g.table.mu.Lock()
-	defer g.table.mu.Unlock()
-	return a.window.Memory, a.window.state != diverted
+	if a := g.attached[window]; a != nil && a.window.state != diverted {
+		status = wire.OK
+	}
+	g.table.mu.Unlock()
+	g.AnswerStatus(id, status)
 }
 
 func (g *Guest) serveAttach(w *Window, id wire.RequestID) {
@@ -114,7 +115,12 @@ func (g *Guest) serveAttach(w *Window, id wire.RequestID) {
 	if refused || parked {
 		return
 	}
-	if grants := w.knownGrants(g.Links); grants != nil {
+	var grants []wire.Grant
+	keyless := g.Keyless(w.Memory)
+	if !keyless {
+		grants = w.knownGrants(g.Links)
+	}
+	if keyless || grants != nil {
 		g.admit(w, id, grants, rekeyings)
 		w.busy.Done()
 		return
@@ -151,7 +157,7 @@ func (w *Window) knownGrants(links []*rail.Link) (grants []wire.Grant) {
 	return grants
 }
 
-// admit hands the guest the keys that the window had after so many replacements.
+// admit hands the guest the keys that the window had after so many replacements. With none, it is keyless.
 func (g *Guest) admit(w *Window, id wire.RequestID, grants []wire.Grant, rekeyings int) {
 	t, a, info := g.table, g.attached[w.ID], w.describe()
 	t.mu.Lock()
@@ -162,8 +168,8 @@ func (g *Guest) admit(w *Window, id wire.RequestID, grants []wire.Grant, rekeyin
 		a.place.Value, a.draining.Value = a, a
 		w.guests.PushBack(&a.place)
 	}
-	if admitted {
-		info.Atomics = t.atomicsFor(g.Links)
+	if info.Keyless, info.Atomics = grants == nil, wire.AtomicsByOwner; admitted && !info.Keyless {
+		info.Atomics, info.ServesWrites = t.atomicsFor(g.Links), g.Traits.NoWrite && g.Has(wire.Serving)
 	}
 	t.mu.Unlock()
 	switch {
@@ -175,7 +181,7 @@ func (g *Guest) admit(w *Window, id wire.RequestID, grants []wire.Grant, rekeyin
 		if g.attached == nil {
 			g.attached = make(map[wire.WindowID]*attachment)
 		}
-		g.attached[w.ID], a.admissions, info.Shrinkable = a, a.admissions+1, g.OfferFile(w.Memory)
+		g.attached[w.ID], a.admissions, a.keyless = a, a.admissions+1, info.Keyless && (a.keyless || a.admissions == 0)
 		a.draining.Unlink()
 		g.Answer(id, &wire.Reply{Value: info.Word(), Grants: grants})
 	}
@@ -274,7 +280,9 @@ func (a *attachment) detach(h memory.Hazard) {
 	g.table.mu.Lock()
 	a.place.Unlink()
 	a.suspended = false
-	w.risk.Add(&g.Fate, h)
+	if !a.keyless {
+		w.risk.Add(&g.Fate, h)
+	}
 	g.table.mu.Unlock()
 	w.changed.Fire()
 }

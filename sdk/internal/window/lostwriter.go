@@ -59,7 +59,7 @@ func (g *Guest) Lose() (awaited bool) {
 	defer t.mu.Unlock()
 	for _, a := range g.attachments() {
 		w := a.window
-		if !w.Writable || a.draining.Linked() {
+		if !w.Writable || a.keyless || a.draining.Linked() {
 			continue
 		}
 		key := &strayKey{writer: lw, window: w}

@@ -24,7 +24,7 @@ func (w *Window) rekey(stray *strayKey) {
 	deaf := false
 	for _, a := range w.attachments() {
 		a.with(func(g *Guest) {
-			if g.Err() == nil && g.Traits.Hardware {
+			if g.Err() == nil && g.Traits.Hardware && !a.keyless {
 				users, deaf = append(users, a), deaf || !g.Has(wire.Fencing)
 			}
 		})

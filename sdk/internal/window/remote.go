@@ -138,7 +138,7 @@ func (a *attaching) Answered(reply *wire.Reply) { a.End(session.ReplyError(reply
 // whether or not anyone still waits.
 func (rs *Remotes) NoteAttachment(asked session.Asked, reply *wire.Reply) error {
 	info := wire.ParseAttachment(reply.Value)
-	if len(reply.Grants) != len(rs.Links) || int(info.Atomics) >= len(rs.Links) && info.Atomics < wire.AtomicsNone {
+	if len(reply.Grants) != rs.GrantsDue(info.Keyless) || info.Keyless && info.Atomics < wire.AtomicsNone || int(info.Atomics) >= len(rs.Links) && info.Atomics < wire.AtomicsNone {
 		return errors.New("it described a window with the wrong number of links")
 	}
 	if rs.byID == nil {
@@ -147,7 +147,7 @@ func (rs *Remotes) NoteAttachment(asked session.Asked, reply *wire.Reply) error 
 	r := rs.byID[asked.Window]
 	if r == nil {
 		r = &Remote{Peer: rs, ID: asked.Window, secret: asked.Secret, Info: info}
-		r.target = rma.Target{Source: rma.Source{Window: r.ID}, Grants: reply.Grants, Persistent: info.Persistent, Shrinkable: info.Shrinkable}
+		r.target = rma.Target{Source: rma.Source{Window: r.ID}, Grants: reply.Grants, Persistent: info.Persistent, Keyless: info.Keyless, ServesWrites: info.ServesWrites}
 		rs.byID[r.ID] = r
 	}
 	if r.admissions++; asked.Request != nil {

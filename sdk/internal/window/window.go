@@ -92,6 +92,9 @@ func (t *Table) Expose(s memory.Segment, writable bool) (*Window, error) {
 	var err error
 	t.Scheduler.Lock(&w.keys)
 	for r := range t.Rails() {
+		if !s.Postable(r.Capabilities) {
+			continue
+		}
 		if _, fault := w.exposure.On(r); fault != nil && !errors.Is(fault, device.ErrFailed) {
 			err = fault
 			break
@@ -188,7 +191,6 @@ func (w *Window) Export(r *rail.Rail) (grant wire.Grant, done func(), err error)
 		w.exports.count--
 	})
 
-	w.Memory.Region().Unguard()
 	t.Scheduler.Lock(&w.keys)
 	defer w.keys.Unlock()
 	if grant, err = w.exposure.On(r); err != nil {

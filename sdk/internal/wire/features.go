@@ -26,7 +26,7 @@ const (
 	Detaching
 	// Reports: the Moved frame.
 	Reports
-	// Confirming: the Confirm request, the Verify frame, and the marks of memory that is Shrinkable.
+	// Confirming: the Confirm request and the Verify frame.
 	Confirming
 	// Serving: the Put, Get, Stored, Got and Refused frames, and memory that is Keyless.
 	Serving

@@ -73,8 +73,6 @@ const (
 	// Dropped marks the Release of a message that was not received, and the
 	// Withdraw of a sender that is leaving.
 	Dropped
-	// Shrinkable marks the Announce of a message in a file: see Attachment.
-	Shrinkable
 	// Keyless marks the Announce of a message that has no grants, and is read by Get frames.
 	Keyless
 	// OfMessage marks a Get from a large message.
@@ -138,6 +136,9 @@ func ParseMask(body []byte) (uint64, error) {
 	}
 	return le.Uint64(body), nil
 }
+
+// CountSize is the length of a body that is one count.
+const CountSize = 8
 
 // AppendCount encodes the body of Detach, Moved and Stored.
 func AppendCount(b []byte, count uint64) []byte { return le.AppendUint64(b, count) }

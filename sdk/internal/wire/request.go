@@ -29,21 +29,8 @@ const (
 	// Suspend asks an attached peer to post nothing more under its grants, and to
 	// answer once nothing is in flight. An Access frame brings new ones.
 	Suspend
-	// Confirm asks whether the memory of a transfer is still the window's, or the message's. Args: a
-	// Stage; the MessageID, or 0 for the window; 1 if the transfer reads.
+	// Confirm asks whether the key that a read has used still led to the window.
 	Confirm
-)
-
-// Stage says where a transfer stands that asks to be confirmed.
-type Stage uint64
-
-const (
-	// Landed follows a transfer of memory that is not Shrinkable.
-	Landed Stage = iota
-	// Opening comes before a transfer of memory that is.
-	Opening
-	// Closing follows each Opening, once nothing of the transfer is in flight.
-	Closing
 )
 
 // Reason says why a window is revoked.
@@ -153,8 +140,8 @@ type Attachment struct {
 	Length     int64 // below 1<<48
 	Writable   bool
 	Persistent bool
-	// Shrinkable means a file that may be truncated, so that each transfer must be confirmed.
-	Shrinkable bool
+	// ServesWrites means that writes must come as Put frames, though there are grants.
+	ServesWrites bool
 	// Keyless means that the window has no grants, and is reached only by Put and Get frames.
 	Keyless bool
 	// Skew is the window's address modulo 8, which decides where words start.
@@ -179,7 +166,7 @@ func (a Attachment) Word() uint64 {
 	if a.Persistent {
 		word |= 1 << 49
 	}
-	if a.Shrinkable {
+	if a.ServesWrites {
 		word |= 1 << 53
 	}
 	if a.Keyless {
@@ -191,12 +178,12 @@ func (a Attachment) Word() uint64 {
 // ParseAttachment decodes Reply.Value.
 func ParseAttachment(word uint64) Attachment {
 	return Attachment{
-		Length:     int64(word & (1<<48 - 1)),
-		Writable:   word>>48&1 != 0,
-		Persistent: word>>49&1 != 0,
-		Shrinkable: word>>53&1 != 0,
-		Keyless:    word>>54&1 != 0,
-		Skew:       uint8(word >> 50 & 7),
-		Atomics:    uint8(word >> 56),
+		Length:       int64(word & (1<<48 - 1)),
+		Writable:     word>>48&1 != 0,
+		Persistent:   word>>49&1 != 0,
+		ServesWrites: word>>53&1 != 0,
+		Keyless:      word>>54&1 != 0,
+		Skew:         uint8(word >> 50 & 7),
+		Atomics:      uint8(word >> 56),
 	}
 }
