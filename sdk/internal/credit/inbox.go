@@ -18,17 +18,16 @@ type Inbox struct {
 	freed  Amount // running total
 	asking bool
 	asked  map[matching.Pattern]struct{}
-	passes int // wants told, less messages that passed
+	passes
 }
 
 // Arrive accounts for a message, and fails if the sender had no right to it.
 func (in *Inbox) Arrive(size Load, passed bool) error {
 	in.owed = in.owed.plus(in.Limit.cost(size))
 	if passed {
-		if in.passes--; in.passes < 0 {
-			return errors.New("it passed the credit limit unasked")
-		}
-	} else if in.owed.exceeds(in.Limit, 1) {
+		return in.pass()
+	}
+	if in.owed.exceeds(in.Limit, 1) {
 		return errors.New("it sent a message without credit")
 	}
 	return nil
@@ -80,11 +79,15 @@ func (in *Inbox) Ask(p matching.Pattern) bool {
 	if _, told := in.asked[p]; told || !in.asking || len(in.asked) >= MaxWants {
 		return false
 	}
+	if in.retracted() >= maxRetracted {
+		in.withheld = true
+		return false
+	}
 	if in.asked == nil {
 		in.asked = make(map[matching.Pattern]struct{})
 	}
 	in.asked[p] = struct{}{}
-	in.passes++
+	in.granted, in.live = in.granted+1, in.live+1
 	return true
 }
 

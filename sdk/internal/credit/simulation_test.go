@@ -88,6 +88,7 @@ func (s *simulation) transmit(m *message, want *matching.Pattern) {
 			if s.inbox.Forget(*want) && slices.Contains(s.posted, *want) {
 				s.ask(*want)
 			}
+			s.barrier()
 		})
 	}
 }
@@ -147,6 +148,7 @@ func (s *simulation) receive(p matching.Pattern) {
 	s.held = without(s.held, m)
 	if _, retract := s.inbox.Unhold(m.size); retract {
 		s.backward = append(s.backward, s.outbox.RetractAll)
+		s.barrier()
 	}
 	s.take(m)
 }
@@ -155,7 +157,23 @@ func (s *simulation) unpost(i int) {
 	p := s.posted[i]
 	if s.posted = slices.Delete(s.posted, i, i+1); !slices.Contains(s.posted, p) && s.inbox.Forget(p) {
 		s.backward = append(s.backward, func() { s.outbox.Retract(p) })
+		s.barrier()
 	}
+}
+
+func (s *simulation) barrier() {
+	if !s.inbox.BeginBarrier() {
+		return
+	}
+	answer := func() {
+		if s.inbox.EndBarrier() {
+			for _, p := range s.posted {
+				s.ask(p)
+			}
+		}
+		s.barrier()
+	}
+	s.backward = append(s.backward, func() { s.forward = append(s.forward, answer) })
 }
 
 func (s *simulation) take(m *message) {
@@ -291,4 +309,44 @@ func TestAFloodOnOneTagStaysAtItsSenderAndStarvesNoOther(t *testing.T) {
 			require.LessOrEqual(t, len(s.held), int(s.limit.Messages))
 		}
 	})
+}
+
+// flooded returns a simulation whose receiver holds all that it has credit for.
+func flooded(t *testing.T) *simulation {
+	s := newSimulation(t, 3)
+	for range s.limit.Messages {
+		s.send(0, Load{})
+	}
+	s.settle()
+	return s
+}
+
+func TestRetractedWantsLeaveASenderFewPasses(t *testing.T) {
+	for _, answers := range []bool{true, false} {
+		s := flooded(t)
+		for tag := range matching.Tag(10_000) {
+			s.receive(exactly(1 + tag))
+			if s.unpost(0); answers {
+				s.settle()
+			}
+		}
+		passed := 0
+		for s.inbox.Arrive(Load{}, true) == nil {
+			passed++
+		}
+		require.LessOrEqual(t, passed, map[bool]int{true: barrierAt, false: maxRetracted}[answers])
+	}
+}
+
+func TestAWantThatIsWithheldIsToldAfterTheBarrier(t *testing.T) {
+	s := flooded(t)
+	for tag := range matching.Tag(10_000) {
+		s.send(1+tag, Load{})
+		s.receive(exactly(1 + tag))
+		s.unpost(0)
+	}
+	s.receive(exactly(10_000))
+	s.settle()
+	require.Empty(t, s.outstanding[10_000])
+	require.LessOrEqual(t, len(s.held), int(s.limit.Messages)+maxRetracted, "cancelled receives drew in what nobody wants")
 }

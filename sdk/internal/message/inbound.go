@@ -89,7 +89,7 @@ func (c *Channel) receiveMessage(f *wire.Frame) error {
 		defer whole.Recycle()
 	}
 	load := credit.Load{Held: len(payload)}
-	if err := c.Inbox.Arrive(load, f.Flags&wire.Passed != 0); err != nil {
+	if err := c.arrive(f, load); err != nil {
 		return err
 	}
 	if c.Intent() >= op.Aborting { // a large message before it may have been dropped
@@ -135,7 +135,7 @@ func (c *Channel) receiveAnnouncement(f *wire.Frame) error {
 	if len(a.Grants) != c.GrantsDue(keyless) || c.announced[a.ID] != nil {
 		return errors.New("it announced a message twice, or with the wrong number of keys")
 	}
-	if err := c.Inbox.Arrive(c.largeLoad(a.Size), f.Flags&wire.Passed != 0); err != nil {
+	if err := c.arrive(f, c.largeLoad(a.Size)); err != nil {
 		return err
 	}
 	if c.announced == nil {

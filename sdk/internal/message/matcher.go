@@ -88,6 +88,7 @@ func (c *Channel) tellWant(pattern matching.Pattern) {
 		}
 	} else if c.Inbox.Forget(want) {
 		c.frameWant(wire.Unwant, want)
+		c.voidPasses()
 	}
 }
 
@@ -133,11 +134,7 @@ func (in *inbound) hold() {
 	}
 	if c.Inbox.Hold(in.load()) && c.Err() == nil {
 		m.asking.PushBack(&c.asking)
-		for pattern := range m.posted.Patterns() {
-			if want := pattern.From(matching.AnySource); pattern.Matches(c.source, pattern.Tag) && c.Inbox.Ask(want) {
-				c.frameWant(wire.Want, want)
-			}
-		}
+		c.tellAllWants()
 	}
 }
 
@@ -149,6 +146,7 @@ func (in *inbound) unhold() {
 	if stop, retract := c.Inbox.Unhold(in.load()); stop {
 		if c.asking.Unlink(); retract {
 			c.Frame(wire.UnwantAll, 0, 0, nil)
+			c.voidPasses()
 		}
 	}
 }

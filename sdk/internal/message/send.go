@@ -164,11 +164,7 @@ func (c *Channel) receiveWant(f *wire.Frame) error {
 	case wire.Unwant:
 		c.outbox.Retract(want)
 	case wire.Spent:
-		if c.Inbox.Forget(want) {
-			c.matcher.Lock()
-			c.tellWant(want)
-			c.matcher.Unlock()
-		}
+		c.receiveSpent(want)
 	default:
 		blocked, err := c.outbox.Want(want)
 		if blocked == nil {
