@@ -128,8 +128,9 @@ func (d *Device) Name() wire.Name { return d.name }
 // CheckName implements [device.Device].
 func (*Device) CheckName(name wire.Name) error { return checkName(name) }
 
-// idleStep is how long a Run takes that finds nothing. It is far longer than a real one, so that a spin has few.
-const idleStep = 50 * time.Microsecond
+// idleStep is how long a patient Run takes that starts and finds nothing. It is far longer than a real
+// one, so that a spin has few, and never varies, since the engine takes a slower one for work.
+const idleStep = 150 * time.Microsecond
 
 // Run gives way between posting and reaping.
 func (d *Device) Run(posts []device.Post, patient bool) []device.Completion {
@@ -146,12 +147,16 @@ func (d *Device) Run(posts []device.Post, patient bool) []device.Completion {
 			p.Err = d.post(p)
 		}
 	}
-	if patient && len(posts) == 0 {
-		d.pauseUnlessWork(idleStep)
-	} else if w.Chance(0.5) {
+	end := w.now
+	if patient && !slices.ContainsFunc(posts, func(p device.Post) bool { return p.Verb != device.Receive && p.Err == nil }) {
+		end += idleStep
+	}
+	if w.Chance(0.5) {
 		d.process.Yield()
 	}
-	d.serveArrived()
+	for d.serveArrived(); len(d.completions) == 0 && w.now < end; d.serveArrived() {
+		d.awaitSignal(end - w.now)
+	}
 	count := min(len(d.completions), device.MaxBatch)
 	if count > 1 && w.Chance(0.25) {
 		count = 1 + w.IntN(count)

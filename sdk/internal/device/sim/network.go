@@ -22,6 +22,14 @@ type Network struct {
 // Counts counts transits.
 type Counts struct{ Delivered, Reordered, Lost, Duplicated, Reset, Refused int }
 
+// Add adds other's counts to c's.
+func (c *Counts) Add(other Counts) {
+	*c = Counts{
+		c.Delivered + other.Delivered, c.Reordered + other.Reordered, c.Lost + other.Lost,
+		c.Duplicated + other.Duplicated, c.Reset + other.Reset, c.Refused + other.Refused,
+	}
+}
+
 // NewNetwork returns one with no devices.
 func (w *World) NewNetwork(p Profile) *Network {
 	return &Network{world: w, profile: p, endpoints: make(map[string]*endpoint)}

@@ -32,11 +32,8 @@ func (s *sleeper) signal() {
 	}
 }
 
-// pauseUnlessWork is a patient poll.
-func (s *sleeper) pauseUnlessWork(limit time.Duration) {
-	if s.hasWork() {
-		limit = 0
-	}
+// awaitSignal is a patient poll, which no Interrupt ends.
+func (s *sleeper) awaitSignal(limit time.Duration) {
 	s.polling.Store(true)
 	s.scheduler.Park(context.Background(), s.work, limit)
 	s.polling.Store(false)

@@ -19,6 +19,8 @@ type World struct {
 
 	now     time.Duration
 	timers  timerHeap
+	steps int
+	alarms timerHeap // by steps
 	serial  uint64
 	tasks   []*task // that have not ended, oldest first
 	ready   []*task
@@ -107,12 +109,19 @@ func (w *World) WithTimeout(parent context.Context, limit time.Duration) (contex
 	return ctx, cancel
 }
 
+// WithSteps returns a context that is cancelled once goroutines have been resumed so many more times.
+func (w *World) WithSteps(parent context.Context, steps int) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	w.serial++
+	heap.Push(&w.alarms, timer{time.Duration(w.steps + steps), w.serial, cancel})
+	return ctx, cancel
+}
+
 // Run runs until every goroutine has ended. It fails if one is left after limit, which shows a hang or a leak.
 func (w *World) Run(limit time.Duration) error {
 	for end := w.now + limit; len(w.tasks) > 0 && w.failure == nil; {
-		for len(w.timers) > 0 && w.timers[0].at <= w.now {
-			heap.Pop(&w.timers).(timer).call()
-		}
+		w.timers.fire(w.now)
+		w.alarms.fire(time.Duration(w.steps))
 		next := w.poll()
 		switch {
 		case w.now > end || len(w.ready) == 0 && next > end:
@@ -158,7 +167,7 @@ func (w *World) step(t *task) {
 		})
 	}
 	w.Note(t.id<<48 ^ uint64(w.now))
-	w.running, w.reads = t, 0
+	w.running, w.reads, w.steps = t, 0, w.steps+1
 	if _, alive := t.resume(); !alive {
 		w.remove(t)
 	}
@@ -211,6 +220,12 @@ type timer struct {
 }
 
 type timerHeap []timer
+
+func (h *timerHeap) fire(now time.Duration) {
+	for len(*h) > 0 && (*h)[0].at <= now {
+		heap.Pop(h).(timer).call()
+	}
+}
 
 func (h timerHeap) Len() int      { return len(h) }
 func (h timerHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }

@@ -1,0 +1,138 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/internal/connect"
+	"github.com/weft-fabric/weft/sdk/internal/credit"
+	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/device/sim"
+	"github.com/weft-fabric/weft/sdk/internal/engine"
+	"github.com/weft-fabric/weft/sdk/internal/sched"
+	"github.com/weft-fabric/weft/sdk/provider"
+)
+
+// onDevices has a node run on a scheduler, which may be nil, and on devices that are open already.
+func onDevices[D device.Device](s sched.Scheduler, devices ...D) sdk.Option {
+	capabilities := devices[0].Capabilities()
+	t := &connect.Transport{Choice: provider.Choice{Provider: config.Other("sim"), Endpoint: config.EndpointRDM}, Traits: capabilities.Traits}
+	if !capabilities.Shared {
+		t.Endpoint = config.EndpointMsg
+	}
+	byName := make(map[string]D)
+	for i, d := range devices {
+		info := provider.Device{Provider: t.Provider, Endpoint: t.Endpoint, Name: fmt.Sprint("sim", i), PinsMemory: capabilities.Pins}
+		t.Devices, byName[info.Name] = append(t.Devices, info), d
+	}
+	t.Open = func(info provider.Device, _ uint16) (device.Device, error) { return byName[info.Name], nil }
+	return func(o *engine.Options) { o.Scheduler, o.Transports = s, []*connect.Transport{t} }
+}
+
+// node is a process with one sdk.Node.
+type node struct {
+	*sdk.Node
+	run     *run
+	index   int
+	process *sim.Process
+	devices []*sim.Device
+	peers   []*sdk.Peer // by their nodes' indices
+	regions []*sdk.Region
+	// doomed says that its peers are right to lose it, and it them.
+	doomed bool
+}
+
+func (n *node) String() string { return n.process.Name }
+
+func (r *run) open(index int) *node {
+	n := &node{run: r, index: index, process: r.NewProcess(string(rune('A' + index))), peers: make([]*sdk.Peer, r.Nodes)}
+	n.process.Cores = r.Cores
+	for range r.Rails {
+		n.devices = append(n.devices, r.network.NewDevice(n.process, r.Conditions))
+	}
+	options := []sdk.Option{onDevices(n.process, n.devices...), sdk.WithCredit(r.Credit, credit.MinBytes)}
+	if r.log != nil {
+		stamp := func(_ []string, a slog.Attr) slog.Attr {
+			if a.Key == slog.TimeKey {
+				return slog.Duration(a.Key, r.Elapsed())
+			}
+			return a
+		}
+		options = append(options, sdk.WithLogger(slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{ReplaceAttr: stamp})).With("node", n.process.Name)))
+	}
+	timeout := peerTimeout
+	if index < len(r.timeouts) {
+		timeout = r.timeouts[index]
+	}
+	var err error
+	n.Node, err = sdk.Open(r.ctx, config.Config{PeerTimeout: config.Duration(timeout)}, options...)
+	r.must(err, "open")
+	return n
+}
+
+// connect has every node add every other, all at once, so that greetings cross.
+func (r *run) connect() {
+	var addresses []sdk.Address
+	for i := range r.Nodes {
+		r.nodes = append(r.nodes, r.open(i))
+		address, err := r.nodes[i].Address()
+		r.must(err, "address")
+		addresses = append(addresses, address)
+	}
+	for _, n := range r.nodes {
+		for i, address := range addresses {
+			if i != n.index {
+				r.spawn(n, func() {
+					n.process.Sleep(r.soon() / 4)
+					var err error
+					n.peers[i], err = n.AddPeer(context.Background(), address)
+					r.must(err, "add a peer")
+				})
+			}
+		}
+	}
+	r.work.Wait(r.main, sched.Forever)
+}
+
+func (n *node) shut() {
+	if err := n.Close(); !errors.Is(err, sdk.ErrUndelivered) {
+		n.run.must(err, "close a node")
+	}
+}
+
+// keyLife is how long the buffer of a large message may keep its key.
+const keyLife = 15 * time.Second
+
+// close closes everything, and checks that nothing is left. The world checks that for goroutines.
+func (r *run) close() {
+	r.over = true
+	stranded := r.Trouble == railLoss || r.Trouble.fatal()
+	for _, n := range r.nodes {
+		for _, region := range n.regions {
+			if err := region.Close(); !stranded || !errors.Is(err, sdk.ErrQuarantined) {
+				r.must(err, "close a region")
+			}
+		}
+		s := n.Stats()
+		r.require(s.Regions+s.Windows+s.Operations == 0, "%v holds %+v", n, s)
+		if !stranded && r.Chance(0.02) {
+			r.require(r.eventually(keyLife, func() bool { return n.Stats().Keys == 0 }), "%v leaks keys", n)
+		}
+	}
+	for _, n := range r.nodes {
+		r.spawn(n, n.shut)
+	}
+	r.work.Wait(r.main, sched.Forever)
+	for _, n := range r.nodes {
+		freed := func() bool {
+			s := n.Stats()
+			return s.RegisteredBytes+s.QuarantinedBytes == 0 && s.Peers+s.Operations == 0
+		}
+		r.require(r.eventually(peerTimeout, freed), "%v is closed, and holds %+v", n, n.Stats())
+	}
+}
