@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/internal/disk"
 	"github.com/weft-fabric/weft/sdk/internal/device"
 )
 
@@ -164,7 +165,7 @@ func (f *mappedFile) syncName() error {
 	if _, err := os.Lstat(path); errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	if err = syncFolder(filepath.Dir(path), procPath(f.handle)); err == nil {
+	if err = disk.SyncPath(filepath.Dir(path), procPath(f.handle)); err == nil {
 		f.durable = path
 	}
 	return err

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"bufio"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -44,15 +45,19 @@ func probe(word uintptr) protection {
 	return readWrite
 }
 
-// lookUp reads lines such as "7f0000000000-7f0000021000 rw-p ...", which are in order.
 func lookUp(first, last uintptr) (least protection, ok bool) {
 	file, err := os.Open("/proc/self/maps")
 	if err != nil {
 		return inaccessible, false
 	}
 	defer file.Close()
+	return protectionIn(file, first, last)
+}
+
+// protectionIn reads lines such as "7f0000000000-7f0000021000 rw-p ...", which are in order.
+func protectionIn(maps io.Reader, first, last uintptr) (least protection, ok bool) {
 	least, next := readWrite, uint64(first)
-	lines := bufio.NewScanner(file)
+	lines := bufio.NewScanner(maps)
 	for lines.Scan() {
 		from, rest, _ := strings.Cut(lines.Text(), "-")
 		to, rights, _ := strings.Cut(rest, " ")

@@ -35,22 +35,3 @@ func sizeOf(handle *os.File) (size int64, known bool) {
 	}
 	return int64(stat.Size), known
 }
-
-// syncFolder makes a folder's entries durable. One that may not be listed cannot be
-// opened, so then the whole file system is synced, through a file in it.
-func syncFolder(path, file string) error {
-	sync := unix.Fsync
-	opened, err := os.Open(path)
-	if errors.Is(err, os.ErrPermission) {
-		sync = unix.Syncfs
-		opened, err = os.Open(file)
-	}
-	if err != nil {
-		return err
-	}
-	defer opened.Close()
-	if err := sync(int(opened.Fd())); !errors.Is(err, unix.EINVAL) { // some file systems keep no folder to sync
-		return err
-	}
-	return nil
-}

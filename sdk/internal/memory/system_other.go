@@ -16,5 +16,3 @@ func protectionOf([]byte) protection { return inaccessible }
 const pathOnly = 0
 
 func sizeOf(*os.File) (int64, bool) { return 0, false }
-
-func syncFolder(string, string) error { return errors.ErrUnsupported }
