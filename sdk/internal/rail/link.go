@@ -103,6 +103,7 @@ type Link struct {
 	state           State
 	waiting, flying list.List[*Post]
 	queued          bool  // in the rail's inbox, or among those that are ready
+	reached         bool  // the device has taken a chunk for it
 	next            *Link // in the inbox
 
 	// Set under the rail's lock too.
@@ -224,7 +225,7 @@ func (l *Link) chunkEnded(p *Post, started bool, err error) {
 		r.load.add(-1, -size)
 	}
 	if started {
-		l.LandedAt = r.Table.Clock.Now()
+		l.LandedAt, l.reached = r.Table.Clock.Now(), true
 	}
 	if p.timed && err == nil {
 		l.Flow.Landed(r.Table.Scheduler.Now())

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/traits"
 )
 
 const (
@@ -63,10 +64,18 @@ func (l *Link) retry() int {
 	}
 	for _, p := range late {
 		if p.since != 0 { // or it has ended with an earlier one
-			p.Sender.(Chunk).Overdue(fmt.Errorf("%w: the provider would not take it for %v; the peer may be absent or stopped: %w", op.ErrStalled, deadline, device.ErrAgain))
+			p.Sender.(Chunk).Overdue(fmt.Errorf("%w: the provider would not take it for %v; %s: %w", op.ErrStalled, deadline, l.likelyCause(), device.ErrAgain))
 		}
 	}
 	return 1
+}
+
+func (l *Link) likelyCause() string {
+	const absent = "the peer may be absent or stopped"
+	if other := traits.Unanswered(l.Rail.Info.Layers); l.Foreign && !l.reached && other != "" {
+		return absent + ", or " + other
+	}
+	return absent
 }
 
 // reconnect drops the connections on which foreign peers have refused an access. That must come before
