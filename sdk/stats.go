@@ -3,6 +3,7 @@ package sdk
 import (
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/provider"
 )
@@ -40,8 +41,7 @@ type Stats struct {
 	// Keys is how many of them are open to peers: for windows, and for large messages,
 	// whose buffers keep theirs for a few seconds after use.
 	Keys int
-	// RegisteredBytes is the memory of its regions and its own buffers. On verbs
-	// and EFA that is pinned, once for each device.
+	// RegisteredBytes is the memory of its regions and its own buffers. See also [DeviceStats.Pinned].
 	RegisteredBytes int64
 	// QuarantinedBytes is the memory of closed regions, revoked windows and large
 	// messages that a lost peer may still touch: see [ErrQuarantined].
@@ -67,6 +67,9 @@ type DeviceStats struct {
 	Bytes uint64
 	// InFlight is the number of posts of RMA that it has now.
 	InFlight int
+	// Pinned is what its registrations count against the locked-memory limit: regions, the
+	// node's buffers, and each window once more. The provider's own buffers are not in it.
+	Pinned int64
 }
 
 // Served counts the bytes that peers have moved in a node's windows. No provider shows
@@ -93,7 +96,11 @@ func (n *Node) Stats() Stats {
 		all, remote := r.Device.Registrations()
 		moved, dropped := r.Stats()
 		s.Registrations, s.Keys, s.Dropped = s.Registrations+all, s.Keys+remote, s.Dropped+dropped
-		s.Devices = append(s.Devices, DeviceStats{Device: r.Info, Bytes: moved, InFlight: r.InFlight()})
+		d := DeviceStats{Device: r.Info, Bytes: moved, InFlight: r.InFlight()}
+		if pinner, ok := r.Device.(device.Pinner); ok {
+			d.Pinned = pinner.Pinned()
+		}
+		s.Devices = append(s.Devices, d)
 	}
 	return s
 }

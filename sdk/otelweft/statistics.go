@@ -61,12 +61,10 @@ var statistics = []statistic{
 	{"weft.registrations", "{registration}", "Registrations that the providers hold.", gauge, func(s *snapshot, r report) { r(int64(s.Registrations)) }},
 	{"weft.memory.registered", "By", "Memory of the node's regions and its own buffers.", gauge, func(s *snapshot, r report) { r(s.RegisteredBytes) }},
 	{"weft.memory.quarantined", "By", "Memory that is closed or revoked, and that a lost peer may still touch.", gauge, func(s *snapshot, r report) { r(s.QuarantinedBytes) }},
-	{"weft.memory.pinned", "By", "Registered memory, once for each device that pins it.", gauge, func(s *snapshot, r report) {
+	{"weft.memory.pinned", "By", "Regions, windows and buffers, once for each device that pins them.", gauge, func(s *snapshot, r report) {
 		var pinned int64
 		for _, d := range s.Devices {
-			if d.Device.PinsMemory {
-				pinned += s.RegisteredBytes
-			}
+			pinned += d.Pinned
 		}
 		r(pinned)
 	}},

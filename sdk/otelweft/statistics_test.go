@@ -9,12 +9,11 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/weft-fabric/weft/sdk"
-	"github.com/weft-fabric/weft/sdk/provider"
 )
 
 // A healthy node on tcp leaves all of these at zero, so a scrape cannot tell them apart.
 func TestFaultsAndPinnedMemoryComeFromTheRightFields(t *testing.T) {
-	pins := sdk.DeviceStats{Device: provider.Device{PinsMemory: true}}
+	pins := sdk.DeviceStats{Pinned: 100}
 	stats := sdk.Stats{Retries: 1, Resends: 2, Reroutes: 3, Dropped: 4, LinksLost: 5, RegisteredBytes: 100, Devices: []sdk.DeviceStats{pins, {}, pins}}
 	stats.Undelivered, stats.Discarded, stats.QuarantinedBytes, stats.Served = 6, 7, 8, sdk.Served{Read: 9, Written: 10}
 	peer := sdk.PeerStats{Read: sdk.OpStats{Count: 23, Errors: 11, Bytes: 13}, Served: sdk.Served{Read: 14, Written: 15}, Held: 16, Windows: 17}

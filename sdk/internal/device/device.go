@@ -123,6 +123,12 @@ type Displacer interface {
 	Evict(Link)
 }
 
+// Pinner is a device whose registrations may count against the locked-memory limit.
+type Pinner interface {
+	// Pinned returns the bytes of those that do. It may be called at any time.
+	Pinned() int64
+}
+
 // Surveyor is a device that makes TCP sockets as it sees fit.
 type Surveyor interface {
 	// Listener returns the socket that peers connect to.

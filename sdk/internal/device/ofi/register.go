@@ -16,6 +16,7 @@ import (
 type registration struct {
 	mr     *sys.FidMr
 	access device.Access
+	size   int
 }
 
 func flagsOf(access device.Access) (flags uint64) {
@@ -62,7 +63,8 @@ func (w *Worker) register(data []byte, access device.Access, key uint64) (device
 	}
 	w.registryMu.Lock()
 	defer w.registryMu.Unlock()
-	w.registrations[r.Handle] = registration{mr, access}
+	w.registrations[r.Handle] = registration{mr, access, len(data)}
+	w.registered += int64(len(data))
 	*w.tally(access)++
 	return r, nil
 }
@@ -97,6 +99,7 @@ func (w *Worker) Deregister(handle device.Handle) {
 	w.registryMu.Lock()
 	r := w.registrations[handle]
 	*w.tally(r.access)--
+	w.registered -= int64(r.size)
 	delete(w.registrations, handle)
 	w.registryMu.Unlock()
 	_ = sys.Close(&r.mr.Fid) // only a device that has failed refuses, and that reaches no memory
@@ -108,6 +111,16 @@ func (w *Worker) Registrations() (all, remote int) {
 	w.registryMu.Lock()
 	defer w.registryMu.Unlock()
 	return w.openLocal + w.openRemote, w.openRemote
+}
+
+// Pinned implements [device.Pinner].
+func (w *Worker) Pinned() int64 {
+	if !w.traits.Hardware && !w.limits.Pins {
+		return 0
+	}
+	w.registryMu.Lock()
+	defer w.registryMu.Unlock()
+	return w.registered
 }
 
 // tally returns the count that a registration belongs to. It needs registryMu.

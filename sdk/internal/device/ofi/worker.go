@@ -55,6 +55,7 @@ type Worker struct {
 	registryMu            sync.Mutex
 	registrations         map[device.Handle]registration
 	openLocal, openRemote int
+	registered            int64 // the bytes of both
 }
 
 // Open opens a device.
