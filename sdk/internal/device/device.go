@@ -56,10 +56,14 @@ type Capabilities struct {
 	// TransmitDepth and ReceiveDepth are how many posts an endpoint takes at once, and
 	// Contexts how many may be under way on the whole device.
 	TransmitDepth, ReceiveDepth, Contexts int
+	// MaxChunks, unless zero, is how many of those may be reads, writes and atomics, beyond one for each link.
+	MaxChunks int
 	// KeyMask has the bits of a key that the device uses.
 	KeyMask Key
 	// NativeAtomics has the operations that the device does itself.
 	NativeAtomics map[Atomic]bool
+	// AtomicsFault says why it has none, if it claimed some and they failed a test.
+	AtomicsFault error
 }
 
 // Link is a device's way to one peer.

@@ -32,6 +32,9 @@ type (
 // ErrFailed is in the chain of a registration's error if the fault is the device's, and not the memory's.
 var ErrFailed = errors.New("the device has failed or is closed")
 
+// ErrOnlyWritable is in the chain of a registration's error if the device takes no memory that is read-only.
+var ErrOnlyWritable = errors.New("this libfabric makes all memory on EFA writable, and so takes none that is read-only")
+
 // Registrar makes memory known to a device. Its methods may be called at any time.
 type Registrar interface {
 	// Register registers pinned memory that is not empty.

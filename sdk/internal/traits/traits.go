@@ -34,6 +34,12 @@ type Traits struct {
 	// LateWrites says that a write may complete before its bytes are visible,
 	// whatever flags it had, until some are read back.
 	LateWrites bool
+	// WritesPerLink says that a write's completion proves only that the peer's device has it. Its
+	// bytes are visible to what follows on the same link, and what takes another can overtake them.
+	WritesPerLink bool
+	// NoRead and NoWrite say that the provider would do that kind of RMA in software, which checks
+	// a key only at the start, and crashes the owner on one that is closed. Only an open device knows.
+	NoRead, NoWrite bool
 	// Probes says that a read of nothing works, and ends soon if the peer is dead.
 	Probes bool
 	// Fences says that closing a local registration stops the reads in flight under
@@ -44,6 +50,9 @@ type Traits struct {
 	// Atomics says that the provider's own are worth using. Asking tcp for them
 	// brings in ofi_rxm, and ofi_rxm and plain efa only do what Weft's target does.
 	Atomics bool
+	// AtomicsStall says that an atomic which is sent again can stop its connection for good, as on
+	// Soft-RoCE, whose timer resends what was not lost. Only an open device knows.
+	AtomicsStall bool
 	// Doorbell says that there is no wait descriptor, and that senders ring instead.
 	Doorbell bool
 	// Restless says that the wait descriptor is of no use: after its first event it
@@ -103,6 +112,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 		t.Packet, t.Eager, t.Receives, t.Polls, t.StaysAwake = 4<<10, 16<<10, 128, 24, 200*time.Microsecond
 	case config.Verbs:
 		t.UsesIP, t.Connected, t.Hardware, t.Atomics, t.Polls = true, true, true, msg, 4
+		t.WritesPerLink = true
 		if msg {
 			t.FewReceives, t.Receives, t.Window = true, 14, 8 // the rest is for acknowledgements and heartbeats
 		}
@@ -122,8 +132,10 @@ func KeepsBrokenConnections(provider config.Provider, library sys.Release) bool 
 	return provider == config.Verbs && uint32(library) < sys.FI_VERSION(1, 18)
 }
 
-// OperandsByValue reports whether a provider's atomics take the pointers to
-// their operands for the operands themselves, as verbs does before libfabric 2.2.
-func OperandsByValue(provider config.Provider, library sys.Release) bool {
-	return provider == config.Verbs && uint32(library) < sys.FI_VERSION(2, 2)
+// Emulating returns the traits of a device whose provider does reads or writes in software.
+func (t Traits) Emulating(reads, writes bool) Traits {
+	t.NoRead, t.NoWrite = reads, writes
+	t.LateWrites = t.LateWrites && !writes // the owner's CPU has stored what it acknowledges
+	t.Probes = t.Probes && !reads          // the device holds none
+	return t
 }

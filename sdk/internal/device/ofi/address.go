@@ -189,7 +189,7 @@ func (w *Worker) insert(name wire.Name) (addr sys.Addr, err error) {
 	if count, err := sys.AvInsert(w.av, padded, 1, &addr, 0, nil); err != nil {
 		return 0, fmt.Errorf("fi_av_insert: %w", err)
 	} else if count != 1 || addr == sys.FI_ADDR_NOTAVAIL {
-		return 0, errors.New("the provider refused the peer's address, or has room for no more peers")
+		return 0, w.explainRefusedAddress()
 	}
 	return addr, nil
 }

@@ -111,6 +111,9 @@ func (w *Worker) Run(posts []device.Post, patient bool) []device.Completion {
 	for i := range posts {
 		w.encode(i, &posts[i])
 	}
+	if len(w.queues) > 1 {
+		w.nextQueue()
+	}
 	m.header = cBatch{
 		calls: addressOf(&m.calls), count: uint64(len(posts)), read: w.cq.Ops.Read,
 		cq: addressOf(w.cq), entries: addressOf(&m.entries), room: device.MaxBatch, polls: 1,
@@ -124,6 +127,9 @@ func (w *Worker) Run(posts []device.Post, patient bool) []device.Completion {
 	}
 	if w.traits.Doorbell {
 		w.ring(posts)
+	}
+	if len(w.queues) > 1 && foundNothing(n) {
+		n = w.pollOtherQueues()
 	}
 	for i := range max(n, 0) {
 		if c, ok := w.context(*word(&m.entries[i].OpContext)); ok {

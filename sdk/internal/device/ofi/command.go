@@ -5,7 +5,6 @@ import (
 	"unsafe"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
-	"github.com/weft-fabric/weft/sdk/internal/traits"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -71,7 +70,7 @@ func datatypeOf(a device.Atomic) sys.Datatype {
 func (w *Worker) encodeAtomic(call *cCall, p *device.Post, ep *sys.FidEp, to sys.Addr) {
 	words, desc, context := addressOf(&p.Local[0]), uintptr(p.Desc), w.pointer(p.Context)
 	operand, expected, result := words+device.OperandAt, words+device.ExpectedAt, words+device.ResultAt
-	if w.operandsByValue {
+	if w.operands == byValue {
 		operand = uintptr(binary.LittleEndian.Uint64(p.Local[device.OperandAt:]))
 		expected = uintptr(binary.LittleEndian.Uint64(p.Local[device.ExpectedAt:]))
 	}
@@ -89,8 +88,7 @@ func (w *Worker) findAtomics() {
 	if !w.traits.Atomics || !w.limits.Atomics {
 		return
 	}
-	library, _ := sys.Library()
-	w.operandsByValue = traits.OperandsByValue(w.provider, library.Version)
+	w.traits.AtomicsStall = len(softRoCE(w.limits.Domain)) > 0
 	w.atomics = make(map[device.Atomic]bool)
 	for op, code := range atomicOps {
 		flags := uint64(sys.FI_FETCH_ATOMIC)

@@ -17,6 +17,7 @@ import (
 type Endpoint struct {
 	worker *Worker
 	ep     *sys.FidEp
+	queue  *queue         // if the device has several
 	remote netip.AddrPort // if it is connected
 	socket descriptor.Socket
 }
@@ -24,6 +25,10 @@ type Endpoint struct {
 // newEndpoint opens and enables an endpoint. other is its address vector or event queue.
 func (w *Worker) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) {
 	e := &Endpoint{worker: w}
+	if w.addsQueues() {
+		// libfabric 1.17 sets aside this much of the completion queue, and sends get only what is left.
+		info.RxAttr.Size = min(info.RxAttr.Size, uint64(w.traits.Receives))
+	}
 	if err := sys.Endpoint(w.domain, info, &e.ep, nil); err != nil {
 		return nil, fmt.Errorf("fi_endpoint: %w", err)
 	}
@@ -42,7 +47,7 @@ func (w *Worker) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) 
 					return err
 				}
 			}
-			return errors.Join(sys.EpBind(e.ep, other, 0), sys.EpBind(e.ep, &w.cq.Fid, sys.FI_TRANSMIT|sys.FI_RECV))
+			return errors.Join(sys.EpBind(e.ep, other, 0), e.bindQueue())
 		}},
 		call{"fi_enable", e.enable},
 	)
@@ -70,7 +75,9 @@ func (e *Endpoint) Close() {
 	if e.ep != nil {
 		delete(e.worker.endpoints, &e.ep.Fid)
 		_ = sys.Close(&e.ep.Fid) // it fails only for objects bound to the endpoint, and there are none
-		e.ep = nil
+		if e.ep = nil; e.queue != nil {
+			e.queue.endpoints--
+		}
 	}
 }
 

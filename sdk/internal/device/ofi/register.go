@@ -55,7 +55,7 @@ func (w *Worker) register(data []byte, access device.Access, key uint64) (device
 	var mr *sys.FidMr
 	start := unsafe.Pointer(&data[0])
 	if err := sys.MrReg(w.domain, start, uint64(len(data)), flagsOf(access), 0, key, 0, &mr, nil); err != nil {
-		return device.Registration{}, w.explainRegister(len(data), err)
+		return device.Registration{}, w.explainRegister(len(data), access, err)
 	}
 	r := device.Registration{Desc: device.Desc(sys.MrDesc(mr)), Key: device.Key(sys.MrKey(mr)), Registrar: w, Handle: device.Handle(addressOf(mr))}
 	if w.info.DomainAttr.MrMode&sys.FI_MR_VIRT_ADDR != 0 {
@@ -69,10 +69,13 @@ func (w *Worker) register(data []byte, access device.Access, key uint64) (device
 	return r, nil
 }
 
-func (w *Worker) explainRegister(size int, err error) error {
+func (w *Worker) explainRegister(size int, access device.Access, err error) error {
 	what := fmt.Sprintf("register %s on %s", device.Size(size), w.limits.Domain)
 	if errors.Is(err, sys.FI_EIO) || errors.Is(err, sys.FI_ENODEV) {
 		return fmt.Errorf("%s: %w: %w", what, device.ErrFailed, err)
+	}
+	if explained := w.explainEFARegister(size, access, err); explained != nil {
+		return fmt.Errorf("%s: %w", what, explained)
 	}
 	return fmt.Errorf("%s: %w", what, w.explainLimit(err))
 }

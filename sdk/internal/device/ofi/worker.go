@@ -15,7 +15,7 @@ import (
 )
 
 // queueSize is the depth of the completion queue on hardware, which loses
-// completions beyond it, and so also the most posts at once there.
+// completions beyond it.
 const queueSize = 16384
 
 // Worker is one open device. Its methods that only report a fact may be called at any time.
@@ -27,18 +27,21 @@ type Worker struct {
 	message  int // the largest
 	keyMask  uint64
 
-	atomics         map[device.Atomic]bool
-	operandsByValue bool
-	capabilities    device.Capabilities
+	atomics      map[device.Atomic]bool
+	operands     operandForm
+	capabilities device.Capabilities
 
 	info    *sys.Info
 	fabric  *sys.FidFabric
 	domain  *sys.FidDomain
-	cq      *sys.FidCq
+	cq      *sys.FidCq // the one that is polled next
 	eq      *sys.FidEq
 	av      *sys.FidAv
 	passive *sys.FidPep
 	shared  *Endpoint
+
+	queues []*queue // if it adds queues; then cq is one of them
+	polled int
 
 	endpoints map[*sys.Fid]*Endpoint
 	addresses map[string]*Address // by identity
@@ -60,6 +63,14 @@ type Worker struct {
 
 // Open opens a device.
 func Open(provider config.Provider, endpoint config.Endpoint, source Source) (*Worker, error) {
+	w, err := openWorker(provider, endpoint, source)
+	if err == nil && w.shared == nil && len(w.atomics) > 0 {
+		w.verifyAtomics()
+	}
+	return w, err
+}
+
+func openWorker(provider config.Provider, endpoint config.Endpoint, source Source) (*Worker, error) {
 	list, usable, err := find(provider, endpoint, source)
 	if err != nil {
 		return nil, err
@@ -85,8 +96,11 @@ func Open(provider config.Provider, endpoint config.Endpoint, source Source) (*W
 		TransmitDepth: w.limits.TransmitDepth, ReceiveDepth: w.limits.ReceiveDepth, Contexts: maxContexts,
 		KeyMask: device.Key(w.keyMask), NativeAtomics: w.atomics,
 	}
-	if w.traits.Hardware {
+	if w.traits.Hardware && !w.addsQueues() {
 		w.capabilities.Contexts = queueSize
+	}
+	if w.capabilities.MaxChunks = maxContexts / 2; w.traits.Hardware {
+		w.capabilities.MaxChunks = queueSize / 2
 	}
 	return w, nil
 }
@@ -186,11 +200,12 @@ func (w *Worker) openShared() error {
 		call{"fi_getname", func() error { return w.readName(&w.shared.ep.Fid) }},
 	)
 	if w.provider == config.Verbs && errors.Is(err, sys.FI_EINVAL) {
-		return fmt.Errorf("%w; a device with small queues, such as Soft-RoCE, needs FI_UNIVERSE_SIZE=8 for RDM endpoints", err)
+		return fmt.Errorf("%w; if the device's completion queues are too small for FI_UNIVERSE_SIZE peers, lower that", err)
 	}
 	if err != nil {
 		return err
 	}
+	w.findEmulation()
 	// On efa-direct, max_msg_size is the limit for RMA alone.
 	if sys.APIVersion() >= sys.FI_VERSION(1, 22) {
 		w.readLimit(sys.FI_OPT_MAX_MSG_SIZE, &w.message)
@@ -304,6 +319,11 @@ func (w *Worker) closeObjects() error {
 	closeObject("passive endpoint", unsafe.Pointer(w.passive))
 	closeObject("address vector", unsafe.Pointer(w.av))
 	closeObject("completion queue", unsafe.Pointer(w.cq))
+	for _, q := range w.queues {
+		if q.cq != w.cq {
+			closeObject("completion queue", unsafe.Pointer(q.cq))
+		}
+	}
 	closeObject("event queue", unsafe.Pointer(w.eq))
 	closeObject("domain", unsafe.Pointer(w.domain))
 	closeObject("fabric", unsafe.Pointer(w.fabric))
