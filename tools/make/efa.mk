@@ -10,7 +10,7 @@ EFA_OLD = -devices 1 -rx-cq-data -no-channel
 efa-suite = WEFT_TEST_PROVIDERS=$(strip $2) $(EFAEMU) -seed $(EFA_SEED) $1 -- $(GOTEST) $3 ./sdk
 efa-both := efa-direct,efa
 
-.PHONY: efa-deps test-efa test-efa-full
+.PHONY: efa-deps test-efa test-efa-full test-efa-profiles
 
 efa-deps:
 	@$(DEPS) libfabric-2.6 >/dev/null
@@ -19,10 +19,17 @@ test-efa: efa-deps ## Test the emulated EFA device, then run the SDK's short sui
 	$(GOTEST) ./tools/efaemu/...
 	$(call efa-suite,$(EFA_NEW),$(efa-both),-short)
 	$(call efa-suite,$(EFA_OLD),efa-direct,-short)
+	$(call efa-suite,-profile c7gn,efa,-short)
 
-test-efa-full: efa-deps ## Run the SDK's whole suite on both kinds of emulated EFA device
+test-efa-full: test-efa-profiles ## Run the SDK's whole suite on both kinds of emulated EFA device
 	$(call efa-suite,$(EFA_NEW),$(efa-both))
 	$(call efa-suite,$(EFA_OLD),$(efa-both))
+
+test-efa-profiles: efa-deps ## Run the SDK's suite on the devices of four instance types
+	$(call efa-suite,-profile p5,efa-direct,-short)
+	$(call efa-suite,-profile p5en,efa-direct,-short)
+	$(call efa-suite,-profile p4d,efa)
+	$(call efa-suite,-profile c7gn,efa)
 
 test-deps: efa-deps
 test-rigs: test-efa

@@ -43,7 +43,7 @@ func (r *request) execute(ctx context.Context, out io.Writer) (status int, err e
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(g.work)) }()
-	for _, step := range []func(context.Context) error{g.install, g.addSystem, g.addStack, g.addPreload, g.addExtras, g.addJob} {
+	for _, step := range []func(context.Context) error{g.install, g.addSystem, g.addStack, g.addExtras, g.addJob} {
 		if err := step(ctx); err != nil {
 			return 0, err
 		}
@@ -127,16 +127,6 @@ func (g *guest) addStack(ctx context.Context) error {
 	for _, library := range append(libraries, libfabric, systemLib+"/libgcc_s.so.1") {
 		err = errors.Join(err, g.image.mirror(library), g.addNeeded(ctx, library))
 	}
-	return err
-}
-
-// addPreload keeps the job clear of a fault in Soft-RoCE, which the C file describes.
-func (g *guest) addPreload(ctx context.Context) error {
-	const inGuest = "/usr/local/lib/patient.so"
-	library := filepath.Join(g.work, filepath.Base(inGuest))
-	g.image.add(inGuest, node{source: library})
-	g.env = append(g.env, "LD_PRELOAD="+inGuest)
-	_, err := output(ctx, "gcc", "-shared", "-fPIC", "-O2", "-Wall", "-o", library, filepath.Join(g.tools, "verbsvm", "preload", "patient.c"))
 	return err
 }
 
