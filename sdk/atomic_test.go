@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
+	"os"
 	"sync/atomic"
 	"testing"
 	"unsafe"
@@ -159,6 +160,9 @@ func TestMethodSaysHowAnAtomicRuns(t *testing.T) {
 		window, remote := c.share(d, 8)
 		native := c.provider == config.SHM || c.provider == config.Verbs && c.dialled() == config.EndpointMsg
 		assert.Equal(c, native, d.b.Devices()[0].Atomics)
+		if _, err := os.Stat("/sys/class/infiniband/" + d.b.Devices()[0].Name + "/parent"); err == nil {
+			native = false // Soft-RoCE's can stall
+		}
 		for op := sdk.AtomicLoad; int(op) < atomicOps; op++ {
 			narrow, wide := remote.Word32(0).Method(op), remote.Word64(0).Method(op)
 			assert.Equal(c, !native, narrow == sdk.AtomicByOwner, "operation %d mixes the CPU's atomics with the provider's", op)

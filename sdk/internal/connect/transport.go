@@ -104,7 +104,9 @@ func (n *Node) openTransport(t *Transport, local netip.Addr) ([]*rail.Rail, erro
 		n.Log.Warn("device skipped", "provider", t.Provider, "reason", skipped)
 	}
 	for _, r := range rails {
-		r.Pin()
+		if r.Pin(); r.AtomicsFault != nil {
+			n.Log.Debug("a device's atomics failed their test, and are not used", "device", r.Info.Name, "reason", r.AtomicsFault)
+		}
 	}
 	return rails, nil
 }
@@ -118,7 +120,7 @@ func unpin(rails []*rail.Rail) {
 func (n *Node) openRails(t *Transport, local netip.Addr) (rails []*rail.Rail, skipped error) {
 	n.Scheduler.Lock(&n.setup)
 	defer n.setup.Unlock()
-	wanted := t.Devices[:min(len(t.Devices), wire.MaxLinks)]
+	wanted := t.Devices[:min(len(t.Devices), n.railsFor(t))]
 	if t.OnDemand {
 		wanted = []provider.Device{t.DeviceAt(local)}
 	}
@@ -142,6 +144,19 @@ func (n *Node) openRails(t *Transport, local netip.Addr) (rails []*rail.Rail, sk
 		}
 	}
 	return rails, errors.Join(faults...)
+}
+
+// railsFor returns the most devices that t may open. Two fabrics on 32 NICs each would take
+// all of a node's rails, so the second to open leaves some for the transports that have yet to.
+func (n *Node) railsFor(t *Transport) int {
+	const spare = 16
+	switch {
+	case len(t.rails) > 0:
+		return len(t.rails)
+	case slices.ContainsFunc(n.transports, func(other *Transport) bool { return other != t && (other.OnDemand || len(other.rails) == 0) }):
+		return min(max(rail.MaxRails-n.Rails.Len()-spare, 1), wire.MaxLinks)
+	}
+	return wire.MaxLinks
 }
 
 func (n *Node) openRail(t *Transport, info provider.Device) (*rail.Rail, error) {

@@ -32,18 +32,22 @@ func Map(size int) (*Mapping, error) {
 	if size == 0 {
 		return &Mapping{}, nil
 	}
-	slack := 0
+	slack, extent := 0, size
 	if size >= hugePage && size < 1<<60 {
 		slack = hugePage
+		// A NIC takes one page size for a registration, so a tail on small pages would have all of it count as small.
+		if size >= 8*hugePage {
+			extent = (size + hugePage - 1) &^ (hugePage - 1)
+		}
 	}
-	whole, err := unix.Mmap(-1, 0, size+slack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	whole, err := unix.Mmap(-1, 0, extent+slack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return nil, fmt.Errorf("map %s: %w", device.Size(size), explainShortage(err))
 	}
 	data := whole
 	if slack > 0 {
 		data = whole[-address(whole)&(hugePage-1):]
-		preferHugePages(data[:size&^(hugePage-1)])
+		preferHugePages(data[:extent&^(hugePage-1)])
 	}
 	return &Mapping{Data: data[:size:size], whole: whole}, nil
 }

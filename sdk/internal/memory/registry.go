@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -47,6 +48,7 @@ type block struct {
 
 	// registrations is by the device's index, and replaced whole.
 	registrations atomic.Pointer[[]device.Registration]
+	storing       sync.Mutex
 }
 
 // pinned is the set of every block's pinner.
@@ -80,6 +82,20 @@ func (r *Registry) RemoveDevice(d *Domain) {
 	}
 }
 
+func (b *block) registerOnAll(domains []*Domain) error {
+	devices, faults := make([]device.Registrar, len(domains)), make([]error, len(domains))
+	for i, d := range domains {
+		if b.only == nil { // one registration is not worth a goroutine for each device
+			devices[i] = d.Registrar
+		}
+	}
+	device.RegisterOnEach(devices, func(i int) bool {
+		faults[i] = b.register(domains[i])
+		return faults[i] == nil
+	})
+	return cmp.Or(faults...)
+}
+
 // register leaves out a device that has failed: posts there fail, and go elsewhere.
 func (b *block) register(d *Domain) error {
 	if len(b.data) == 0 || b.only != nil && b.only != d {
@@ -94,6 +110,7 @@ func (b *block) register(d *Domain) error {
 	case b.file != nil: // as on a disk, where the kernel lets no device write
 		b.unpinned.Store(true)
 		return nil
+	case errors.Is(err, device.ErrOnlyWritable):
 	case !b.writable && errors.Is(err, sys.FI_EFAULT):
 		return fmt.Errorf("%w; older kernels let a device read a read-only mapping only if it is MAP_PRIVATE", err)
 	}
@@ -108,6 +125,8 @@ func (b *block) access() device.Access {
 }
 
 func (b *block) store(d *Domain, registration device.Registration) {
+	b.storing.Lock()
+	defer b.storing.Unlock()
 	old := *b.registrations.Load()
 	all := make([]device.Registration, max(len(old), d.Index+1))
 	copy(all, old)
@@ -123,11 +142,9 @@ func (r *Registry) add(b *block) error {
 	b.registrations.Store(&noRegistrations)
 	r.roster.RLock()
 	defer r.roster.RUnlock()
-	for _, d := range r.devices {
-		if err := b.register(d); err != nil {
-			b.free()
-			return err
-		}
+	if err := b.registerOnAll(r.devices); err != nil {
+		b.free()
+		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -14,13 +14,8 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
-const (
-	// MaxLinkBytes bounds what one peer has in flight on a device.
-	MaxLinkBytes = 16 << 20
-	// maxHeldBytes bounds the same for all peers of an EFA device, lost ones
-	// included: about 60 MiB of reads from dead peers stall it for minutes.
-	maxHeldBytes = 44 << 20
-)
+// MaxLinkBytes bounds what one peer has in flight on a device.
+const MaxLinkBytes = 16 << 20
 
 // Peer is what a link leads to. It is called under its own lock.
 type Peer interface {

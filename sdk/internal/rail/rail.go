@@ -6,6 +6,7 @@
 package rail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -113,7 +114,7 @@ func New(c Config) (*Rail, error) {
 	if r.MaxInFlight == 0 {
 		r.MaxInFlight = min(r.TransmitDepth, defaultInFlight)
 	}
-	r.MaxInFlight = min(r.MaxInFlight, r.Contexts/2) // the rest is for receives and packets
+	r.MaxInFlight = min(r.MaxInFlight, cmp.Or(r.MaxChunks, r.Contexts/2)) // the rest is for receives and packets
 	r.pools = newPools(c.Registry, r.Domain, r.PacketSize, r.WidePacket)
 
 	var err error

@@ -133,7 +133,7 @@ func (ch *chunk) take(bounce *memory.Buffer) {
 func (ch *chunk) count(l *rail.Link) {
 	t := ch.transfer
 	target, moved := t.Target, &t.Mover.moved
-	if ch.post.Kind == rail.Write && l.Rail.LateWrites {
+	if ch.post.Kind == rail.Write && t.Mover.writesLag(l) {
 		target.unquiesced |= 1 << l.Index
 		target.lagging++
 	} else if ch.quiesces != 0 && ch.quiesces == target.lagging {
@@ -146,10 +146,15 @@ func (ch *chunk) count(l *rail.Link) {
 	}
 }
 
+// writesLag reports whether what follows a completed write on l, on any link, can overtake its bytes.
+func (m *Mover) writesLag(l *rail.Link) bool {
+	return l.Rail.LateWrites || l.Rail.WritesPerLink && len(m.Links) > 1
+}
+
 // readsBack reports whether a write on l must be read back before it counts.
 // Whatever quiesce_writes says, a notice or a flush never overtakes one.
 func (t *Transfer) readsBack(l *rail.Link) bool {
-	return l.Rail.LateWrites && (t.Mover.common.QuiesceWrites || t.Notifies || t.Target.Persistent)
+	return t.Mover.writesLag(l) && (t.Mover.common.QuiesceWrites || t.Notifies || t.Target.Persistent)
 }
 
 // repeatable reports whether a chunk may be sent again. A write or atomic that

@@ -2,6 +2,7 @@ package rma
 
 import (
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
@@ -51,6 +52,36 @@ func (e *Exposure) On(r *rail.Rail) (wire.Grant, error) {
 	return grantOf(&registration), nil
 }
 
+// Prepare registers the memory on several rails at once. It leaves their errors for On to meet again.
+func (e *Exposure) Prepare(rails iter.Seq[*rail.Rail]) {
+	var keys []exposureKey
+	var devices []device.Registrar
+	for r := range rails {
+		if _, ok := e.Find(r); !ok && r.Pins && !slices.Contains(devices, device.Registrar(r.Device)) {
+			keys, devices = append(keys, exposureKey{rail: r}), append(devices, r.Device)
+		}
+	}
+	if len(keys) < 2 {
+		return
+	}
+	device.RegisterOnEach(devices, func(i int) bool {
+		var err error
+		keys[i].registration, err = e.Memory.Register(devices[i], e.Access)
+		return err == nil || errors.Is(err, device.ErrFailed)
+	})
+	e.keys = append(e.keys, slices.DeleteFunc(keys, func(key exposureKey) bool { return key.registration.Registrar == nil })...)
+}
+
+func (e *Exposure) prepareLinks(links []*rail.Link, set LinkSet) {
+	e.Prepare(func(yield func(*rail.Rail) bool) {
+		for _, l := range links {
+			if set&(1<<l.Index) != 0 && !yield(l.Rail) {
+				return
+			}
+		}
+	})
+}
+
 // LiveLinks returns those that are not down. It needs the peer's lock.
 func LiveLinks(s *session.Session) (set LinkSet) {
 	for _, l := range s.Links {
@@ -65,6 +96,9 @@ func LiveLinks(s *session.Session) (set LinkSet) {
 // in live. A device that cannot register fails the whole, unless it has failed
 // outright and others are left; the peer will give up its link.
 func (e *Exposure) Grant(grants []wire.Grant, s *session.Session, live LinkSet) ([]wire.Grant, error) {
+	if len(s.Links) > 1 {
+		e.prepareLinks(s.Links, live)
+	}
 	for _, l := range s.Links {
 		var grant wire.Grant
 		if live&(1<<l.Index) != 0 {

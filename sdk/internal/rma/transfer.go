@@ -247,6 +247,8 @@ func (t *Transfer) cut(l *rail.Link) *chunk {
 	kind := rail.Read
 	if t.Kind == op.Write {
 		kind = rail.Write
+	} else {
+		size = l.Rail.LargestRead(size)
 	}
 	ch, page := t.newChunk(kind), t.advance(size)
 	ch.post.Local, ch.offset = t.Local.Slice(page.Local, page.Len), page.Remote

@@ -38,7 +38,8 @@ type Traits struct {
 	// bytes are visible to what follows on the same link, and what takes another can overtake them.
 	WritesPerLink bool
 	// NoRead and NoWrite say that the provider would do that kind of RMA in software, which checks
-	// a key only at the start, and crashes the owner on one that is closed. Only an open device knows.
+	// a key only at the start, and crashes the owner on one that is closed. The owner's node serves it
+	// instead. Only an open device knows.
 	NoRead, NoWrite bool
 	// Probes says that a read of nothing works, and ends soon if the peer is dead.
 	Probes bool
@@ -72,8 +73,6 @@ type Traits struct {
 	// Gathers says that RMA is software, in which each post costs a system call and a reply. Small
 	// transfers are then quicker as frames that share a send.
 	Gathers bool
-	// NoWrite and NoRead say that the device lacks that RMA, or that it is not safe. The owner's node serves it instead.
-	NoWrite, NoRead bool
 	// Inject says that fi_inject saves work and cannot overrun anything.
 	Inject bool
 

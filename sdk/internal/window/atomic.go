@@ -90,7 +90,7 @@ func (c *Change) check(offset int64, window *wire.Attachment) error {
 
 func (r *Remote) checkAtomic(c *Change, offset int64) error {
 	if r.Method(c.Op, c.Width) == Unavailable {
-		return op.Unsupported("the window's owner is not Weft, or runs its atomics on a device that this node has no link to")
+		return op.Unsupported("the window's owner is not Weft, or runs its atomics on a device that this node has no link to, or none with working atomics")
 	}
 	return c.check(offset, &r.Info)
 }
@@ -184,7 +184,7 @@ type atomicHome struct {
 func (t *Table) atomicsFor(links []*rail.Link) uint8 {
 	home := &t.atomics
 	if first := links[0].Rail; !home.chosen {
-		if home.chosen = true; hasAtomics(first) && t.OneProvider {
+		if home.chosen = true; hasAtomics(first) && !first.AtomicsStall && t.OneProvider {
 			home.rail = first
 		}
 	}

@@ -91,6 +91,7 @@ func (t *Table) Expose(s memory.Segment, writable bool) (*Window, error) {
 	// Registering now shows a fault to the owner, who can mend it.
 	var err error
 	t.Scheduler.Lock(&w.keys)
+	w.exposure.Prepare(t.Rails())
 	for r := range t.Rails() {
 		if !s.Postable(r.Capabilities) {
 			continue
@@ -181,7 +182,7 @@ func (w *Window) Export(r *rail.Rail) (grant wire.Grant, done func(), err error)
 		t.mu.Unlock()
 		return grant, nil, op.ErrRevoked
 	}
-	w.exports = exports{w.exports.count + 1, r.Hardware}
+	w.exports = exports{w.exports.count + 1, r.Hardware && !r.NoWrite && !r.NoRead}
 	w.busy.Add()
 	t.mu.Unlock()
 	defer w.busy.Done()

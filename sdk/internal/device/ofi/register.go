@@ -38,6 +38,9 @@ func (w *Worker) Register(data []byte, access device.Access) (r device.Registrat
 	return r, err
 }
 
+// RegistersSlowly implements [device.Slow].
+func (w *Worker) RegistersSlowly() bool { return w.traits.Hardware }
+
 // Divert closes a registration, and returns one with its key that lets peers read other
 // memory. It is for a provider that takes offsets and lets Weft choose keys, and must not run beside a poll.
 func (w *Worker) Divert(r *device.Registration, to []byte) (device.Registration, error) {

@@ -56,54 +56,28 @@ func TestAnotherZoneIsNamedAsTheCause(t *testing.T) {
 	})
 }
 
-func TestAnOwnerSurvivesClosingUnderTrafficThatItsDeviceCannotCarry(t *testing.T) {
-	const size, depth = 60_000, 32
-	t.Parallel()
-	for name, devices := range map[string]efaemu.Options{"no write": efaemu.C7gn.Options(), "no read": {NoRDMARead: true}} {
-		t.Run(name, func(t *testing.T) {
-			onEFA(t, config.EFA, devices, func(t *testing.T, l *lab) {
-				owner, user := newClient(t, settings(l.provider)), newClient(t, settings(l.provider))
-				local := user.filled(3, size)
-				for range 5 {
-					toOwner, toUser := sdktest.Connect(t, user.node, owner.node)
-					region := owner.alloc(size)
-					window, err := region.Expose(0, size, sdk.ReadWrite)
-					require.NoError(t, err)
-					user.attach(toOwner, window.Token())
-					require.NoError(t, user.remote.Write(user.ctx, local.All(), 0))
-					user.same(local.Bytes(), region.Bytes(), "write")
-
-					var ops []sdk.Op
-					for id := range sdk.OpID(depth) {
-						ops = append(ops, user.remote.WriteOp(id, local.All(), 0), user.remote.ReadOp(depth+id, sdk.Bytes(make([]byte, size)), 0))
-					}
-					queue := user.submit(ops...)
-					require.NoError(t, toUser.Close())
-					require.NoError(t, region.Close())
-					user.collect(queue, len(ops))
-				}
-			})
+func TestReadsFromManyDeadPeersDoNotStallTheDevice(t *testing.T) {
+	const peers = 40
+	onEFA(t, config.EFADirect, efaemu.Options{}, func(t *testing.T, l *lab) {
+		c := l.connect(l.host())
+		healthy, into := *c, c.alloc(windowSize)
+		victim := l.host()
+		var reads []sdk.Op
+		for id := range sdk.OpID(peers) {
+			c.dial(victim.card)
+			reads = append(reads, c.remote.ReadOp(id, into.All(), 0))
+		}
+		require.NoError(t, l.Host(victim.PID()).Lose())
+		queue := c.submit(reads...)
+		c.until("every read is held", func() bool {
+			own := l.own()
+			return own.HeldReads >= uint64(c.node.Stats().Devices[0].InFlight) || own.Violations.Stalls > 0
 		})
-	}
-}
-
-func TestOnlyWhatADeviceLacksIsLeftToTheOwner(t *testing.T) {
-	t.Parallel()
-	for name, sides := range map[string][2]efaemu.Options{
-		"the owner's": {{}, {NoRDMAWrite: true}},
-		"the user's":  {{NoRDMAWrite: true}, {}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onEFA(t, config.EFA, sides[0], func(t *testing.T, l *lab) {
-				h := l.hostWith(sides[1], hostSpec{})
-				c := l.connect(h)
-				from, into := c.filled(3, 2*mib), c.alloc(2*mib)
-				assert.Zero(t, c.moved(func() { require.NoError(t, c.remote.Write(c.ctx, from.All(), 0)) })[0], "the provider would write in software")
-				assert.True(t, h.holds(0, from.Bytes()))
-				require.NoError(t, c.remote.Read(c.ctx, into.All(), 0))
-				c.same(from.Bytes(), into.Bytes(), "read")
-				assert.EqualValues(t, 2*mib, l.own().ReadBytes)
-			})
-		})
-	}
+		require.Zero(t, l.own().Violations.Stalls)
+		victim.Kill()
+		for _, done := range c.collect(queue, peers) {
+			require.ErrorIs(t, done.Err, sdk.ErrPeerLost)
+		}
+		healthy.exercise(2)
+	})
 }
