@@ -87,9 +87,15 @@ func (r *Region) Close() error {
 
 func (r *Region) close() error {
 	n := r.Node
-	if r.BeginClose(); r.Leases() > 0 {
-		n.EndWhere(func(o *op.Op) bool { return o.Local.Region() == r.Region }, op.ErrRegionClosed)
-		n.Windows.RevokeIn(r.Region)
+	r.BeginClose()
+	if leases := r.Leases(); leases > 0 {
+		windows := n.Windows.In(r.Region)
+		if leases > len(windows) { // which saves a look at every peer
+			n.EndWhere(func(o *op.Op) bool { return o.Local.Region() == r.Region }, op.ErrRegionClosed)
+		}
+		for _, w := range windows {
+			w.BeginRevoke()
+		}
 		n.AwaitRegion(context.Background(), r.Region, n.Patience()+2*op.StuckLimit, func(_, lost int) bool { return r.Leases() <= lost })
 	}
 	n.regions.Add(-1)

@@ -38,23 +38,17 @@ func (t *Table) Tick() (next time.Duration) {
 	r, clock := &t.rounds, t.Clock.Now()
 	busy, round := t.NeedsTick(), clock >= t.nextRound()
 	together := round && t.Peers.Load() >= session.JointBeatPeers && clock >= r.beatAt
-	if r.timers = r.timers[:0]; round {
+	if r.timers = t.TakeTimers(r.timers[:0]); round {
 		r.last, r.beatAt, r.dueAt, r.period = clock, sched.Forever, sched.Forever, sched.PeriodFor(t.PeerTimeout)
 		t.Clock.SetPeriod(r.period)
+		clear(r.timers)
+		r.timers = r.timers[:0]
 		t.mu.RLock()
 		for e := t.living.Front(); e != nil; e = e.Next() {
 			r.timers = append(r.timers, e.Value)
 		}
 		t.mu.RUnlock()
-		for _, timer := range r.timers {
-			p := timer.(*Peer)
-			p.Lock()
-			p.NeedTick()
-			p.Unlock()
-		}
-		clear(r.timers)
 	}
-	r.timers = t.TakeTimers(r.timers[:0])
 	for _, timer := range r.timers {
 		timer.Tick(together)
 	}

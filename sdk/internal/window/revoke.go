@@ -20,7 +20,7 @@ var errUnstoppable = fmt.Errorf("%w: a peer that had the window's key was lost o
 
 // Revoke closes the window, and waits for that. If ctx ends first, revoking goes on.
 func (w *Window) Revoke(ctx context.Context) error {
-	w.beginRevoke()
+	w.BeginRevoke()
 	if sched.Closed(w.revoked) || w.table.Scheduler.Park(ctx, w.revoked, sched.Forever) {
 		return w.err
 	}
@@ -30,7 +30,8 @@ func (w *Window) Revoke(ctx context.Context) error {
 // Freed is closed once the window is revoked and no remote access can touch its memory.
 func (w *Window) Freed() <-chan struct{} { return w.freed }
 
-func (w *Window) beginRevoke() {
+// BeginRevoke is Revoke that does not wait.
+func (w *Window) BeginRevoke() {
 	t := w.table
 	t.mu.Lock()
 	if w.state != open {

@@ -141,17 +141,14 @@ func (t *Table) find(id wire.WindowID) *Window {
 	return t.windows[id]
 }
 
-// RevokeIn starts to revoke the windows of a region that is closed.
-func (t *Table) RevokeIn(region *memory.Region) {
-	var windows []*Window
+// In returns the windows of a region. Each holds one lease on it.
+func (t *Table) In(region *memory.Region) []*Window {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	if all := t.byRegion[region]; all != nil {
-		windows = all.Values()
+		return all.Values()
 	}
-	t.mu.Unlock()
-	for _, w := range windows {
-		w.beginRevoke()
-	}
+	return nil
 }
 
 // FailWaits ends all waits for notices, for a node that closes.
