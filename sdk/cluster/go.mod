@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/stretchr/testify v1.12.1
-	github.com/weft-fabric/weft v0.0.0-20261230030950-9b954875548a
+	github.com/weft-fabric/weft v0.0.0-20261230061233-ea4ec825623f
 	go.etcd.io/etcd/api/v3 v3.7.4
 	go.etcd.io/etcd/client/v3 v3.7.4
 	go.uber.org/zap v1.27.1
