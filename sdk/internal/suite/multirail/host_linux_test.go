@@ -17,7 +17,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	rig.Play(rig.Roles{"host": playHost, "client": playClient})
+	rig.Play(rig.Roles{"host": playHost, "client": playClient, "writer": playWriter})
 	// These tests mostly wait for timeouts, so more can run at once than there are cores.
 	if err := flag.Set("test.parallel", "4"); err != nil {
 		panic(err)

@@ -1,6 +1,7 @@
 package multirail
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +11,7 @@ import (
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/sdktest"
 	"github.com/weft-fabric/weft/tools/efaemu"
+	"github.com/weft-fabric/weft/tools/rig"
 )
 
 func TestPlainEFAUsesTheDeviceWithinAHost(t *testing.T) {
@@ -80,4 +82,110 @@ func TestReadsFromManyDeadPeersDoNotStallTheDevice(t *testing.T) {
 		}
 		healthy.exercise(2)
 	})
+}
+
+func TestAnOwnerSurvivesClosingUnderTrafficThatItsDeviceCannotCarry(t *testing.T) {
+	const size, depth = 60_000, 32
+	t.Parallel()
+	for name, devices := range map[string]efaemu.Options{"no write": efaemu.C7gn.Options(), "no read": {NoRDMARead: true}} {
+		t.Run(name, func(t *testing.T) {
+			onEFA(t, config.EFA, devices, func(t *testing.T, l *lab) {
+				owner, user := newClient(t, settings(l.provider)), newClient(t, settings(l.provider))
+				local := user.filled(3, size)
+				for range 5 {
+					toOwner, toUser := sdktest.Connect(t, user.node, owner.node)
+					region := owner.alloc(size)
+					window, err := region.Expose(0, size, sdk.ReadWrite)
+					require.NoError(t, err)
+					user.attach(toOwner, window.Token())
+					require.NoError(t, user.remote.Write(user.ctx, local.All(), 0))
+					user.same(local.Bytes(), region.Bytes(), "write")
+
+					var ops []sdk.Op
+					for id := range sdk.OpID(depth) {
+						ops = append(ops, user.remote.WriteOp(id, local.All(), 0), user.remote.ReadOp(depth+id, sdk.Bytes(make([]byte, size)), 0))
+					}
+					queue := user.submit(ops...)
+					require.NoError(t, toUser.Close())
+					require.NoError(t, region.Close())
+					user.collect(queue, len(ops))
+				}
+			})
+		})
+	}
+}
+
+func TestOnlyWhatADeviceLacksIsLeftToTheOwner(t *testing.T) {
+	t.Parallel()
+	for name, sides := range map[string][2]efaemu.Options{
+		"the owner's": {{}, {NoRDMAWrite: true}},
+		"the user's":  {{NoRDMAWrite: true}, {}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEFA(t, config.EFA, sides[0], func(t *testing.T, l *lab) {
+				h := l.hostWith(sides[1], hostSpec{})
+				c := l.connect(h)
+				from, into := c.filled(3, 2*mib), c.alloc(2*mib)
+				assert.Zero(t, c.moved(func() { require.NoError(t, c.remote.Write(c.ctx, from.All(), 0)) })[0], "the provider would write in software")
+				assert.True(t, h.holds(0, from.Bytes()))
+				require.NoError(t, c.remote.Read(c.ctx, into.All(), 0))
+				c.same(from.Bytes(), into.Bytes(), "read")
+				assert.EqualValues(t, 2*mib, l.own().ReadBytes)
+			})
+		})
+	}
+}
+
+func TestAnOwnerWithoutRDMAWriteClosesAfterItsWritersAreKilled(t *testing.T) {
+	onEFA(t, config.EFA, efaemu.C7gn.Options(), func(t *testing.T, l *lab) {
+		owner := newClient(t, settings(l.provider))
+		region := owner.alloc(mib)
+		window, err := region.Expose(0, mib, sdk.ReadWrite)
+		require.NoError(t, err)
+		listener, err := owner.node.Listen("127.0.0.1:0")
+		require.NoError(t, err)
+		for range 3 {
+			writer := rig.Start(t, "writer", rig.Spec(card{Listener: listener.Addr().String(), Token: window.Token()}))
+			writer.Expect("writing")
+			writer.Kill()
+		}
+		require.NoError(t, region.Close())
+		require.NoError(t, owner.node.Close())
+	})
+}
+
+// playWriter keeps many writes under way on plain efa until it is killed.
+func playWriter(parent *rig.Parent) error {
+	const size, writers = 60_000, 16
+	owner, err := rig.ReadSpec[card](parent)
+	if err != nil {
+		return err
+	}
+	ctx := context.Background()
+	node, err := sdk.Open(ctx, settings(config.EFA))
+	if err != nil {
+		return err
+	}
+	peer, err := node.Dial(ctx, owner.Listener)
+	if err != nil {
+		return err
+	}
+	remote, err := peer.Attach(ctx, owner.Token)
+	if err != nil {
+		return err
+	}
+	results := make(chan error)
+	for i := range int64(writers) {
+		go func() {
+			for data := pattern(2, size); ; {
+				results <- remote.Write(ctx, sdk.Bytes(data), i*size)
+			}
+		}()
+	}
+	for done := 0; err == nil; done++ {
+		if err = <-results; done == 4*writers {
+			parent.Send("writing")
+		}
+	}
+	return err
 }

@@ -47,16 +47,9 @@ func parse(args []string) invocation {
 	flags.StringVar(&in.dir, "network", "", "share the network in this `folder` with other runs")
 	flags.BoolVar(&in.counters, "counters", false, "print the network's counters at the end")
 	flags.IntVar(&o.Devices, "devices", 1, "devices in each process, up to 32")
-	flags.Func("profile", "start from the devices of an instance `type`: p5, p5en, p4d or c7gn; give it first", func(s string) error {
-		var profile efaemu.Profile
-		if err := profile.UnmarshalText([]byte(s)); err != nil {
-			return err
-		}
-		if flags.NFlag() > 0 {
-			return errors.New("it would undo the flags before it")
-		}
-		*o = profile.Options()
-		return nil
+	var profile efaemu.Profile
+	flags.Func("profile", "start from the devices of an instance `type`: p5, p5en, p4d or c7gn", func(s string) error {
+		return profile.UnmarshalText([]byte(s))
 	})
 	flags.BoolVar(&o.NoRDMAWrite, "no-write", false, "emulate a device without RDMA write")
 	flags.BoolVar(&o.NoRDMARead, "no-read", false, "emulate a device without RDMA read or write")
@@ -87,6 +80,10 @@ func parse(args []string) invocation {
 	if flags.Parse(args) != nil || flags.NArg() == 0 {
 		flags.Usage()
 		os.Exit(2)
+	}
+	if profile != "" {
+		*o = profile.Options()
+		_ = flags.Parse(args) // it has passed once; now the other flags amend the profile
 	}
 	in.command = flags.Args()
 	return in

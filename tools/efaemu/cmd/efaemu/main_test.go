@@ -27,3 +27,9 @@ func TestCommandSeesTheDevicesAndItsStatusIsKept(t *testing.T) {
 		assert.Equal(t, want, status, script)
 	}
 }
+
+func TestFlagsAmendAProfileWhereverItStands(t *testing.T) {
+	want := efaemu.P4d.Options()
+	want.Seed, want.Denied, want.Devices = 7, []int{1}, 2
+	assert.Equal(t, want, parse([]string{"-seed", "7", "-denied", "1", "-profile", "p4d", "-devices", "2", "true"}).options)
+}
