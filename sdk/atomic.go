@@ -121,10 +121,7 @@ func (w Word[T]) do(ctx context.Context, what AtomicOp, value, mask, expected, e
 	if w.remote == nil {
 		return 0, opError("atomic", "", op.Invalid("it is the zero Word; get one from Remote.Word32 or Word64"))
 	}
-	o := w.remote.op(op.Atomic, 0, Span{}, w.offset, nil)
-	o.op.Change = window.Change{
-		Op: window.AtomicOp(what), Width: w.width, Value: uint64(value), Mask: uint64(mask), Expected: uint64(expected), ExpectedMask: uint64(expectedMask),
-	}
+	o := w.op(0, what, value, mask, expected, expectedMask)
 	var r op.Result
 	err := w.remote.peer.node.do(ctx, &o, &r)
 	return T(r.Value), err

@@ -58,6 +58,8 @@ type Completion struct {
 	N int
 	// CRC is that of the local buffer, if an option asked for one.
 	CRC CRC
+	// Old is the value that an atomic found in its word.
+	Old uint64
 	// Message is what a receive got.
 	Message Message
 
@@ -66,7 +68,7 @@ type Completion struct {
 
 // fill sets a completion from the engine's result.
 func (c *Completion) fill(r *op.Result) {
-	*c = Completion{ID: OpID(r.ID), Kind: OpKind(r.Kind), N: r.N, CRC: CRC(r.CRC), took: r.Took}
+	*c = Completion{ID: OpID(r.ID), Kind: OpKind(r.Kind), N: r.N, CRC: CRC(r.CRC), Old: r.Value, took: r.Took}
 	if r.Matched {
 		c.Message = messageOf(r)
 	}

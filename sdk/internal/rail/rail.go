@@ -190,6 +190,9 @@ func (r *Rail) Stalled() bool { return r.stalled.Load() }
 // Stats returns the bytes of RMA that have moved, and the packets that were malformed or came from no peer.
 func (r *Rail) Stats() (moved, dropped uint64) { return r.moved.Load(), r.dropped.Load() }
 
+// CountServed adds the bytes of served transfers whose answers came over the rail. It needs the rail's lock.
+func (r *Rail) CountServed(bytes int) { r.batch.moved += uint64(bytes) }
+
 // InFlight returns the number of chunks on links that are up.
 func (r *Rail) InFlight() int {
 	chunks, _ := r.load.read()

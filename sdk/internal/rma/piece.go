@@ -177,6 +177,7 @@ func (m *Mover) receiveStored(serial wire.Serial, body []byte) error {
 			return errNotAsked
 		}
 		m.moved.written += uint64(pc.left)
+		m.Inlet.Rail.CountServed(pc.left)
 		m.finishPiece(pc, nil)
 	}
 	return err
@@ -199,7 +200,7 @@ func (m *Mover) receiveGot(serial wire.Serial, data []byte) error {
 		} else if _ = local.Store(data); t.Sum { // only slow memory fails
 			t.CRC ^= checksum.Share(data, after)
 		}
-		if t.Kind == op.Read {
+		if m.Inlet.Rail.CountServed(size); t.Kind == op.Read {
 			m.moved.read += uint64(size)
 		}
 	}
