@@ -99,7 +99,12 @@ func (c *call) dial(ctx context.Context, o Options) (p *peer.Peer, err error) {
 		}
 		c.Conn = tls.Client(c.Conn, config)
 	}
-	p, err = n.converse(ctx, c.Conn, func() (*peer.Peer, error) {
+	return c.shakeHands(ctx, o)
+}
+
+func (c *call) shakeHands(ctx context.Context, o Options) (*peer.Peer, error) {
+	n := c.node
+	p, err := n.converse(ctx, c.Conn, func() (*peer.Peer, error) {
 		if err := c.propose(o, n.transports); err != nil {
 			return nil, err
 		}

@@ -41,6 +41,8 @@ type Options struct {
 	// Scheduler and Transports, unless nil, stand in for Go's runtime and the host's providers.
 	Scheduler  sched.Scheduler
 	Transports []*connect.Transport
+	// Opened, unless nil, is given the node, which package sdk hides.
+	Opened func(*Node)
 	// Err is the fault of an option.
 	Err error
 }
@@ -89,7 +91,9 @@ func (n *Node) Init(cfg config.Config, o *Options, wrap func(*peer.Peer) fmt.Str
 			sums.SetLimit(cmp.Or(cfg.CRCPoolThreads, 2*(r.Index+1)))
 		}
 	}
-	n.Node.Init()
+	if n.Node.Init(); o.Opened != nil {
+		o.Opened(n)
+	}
 
 	transports, rejected, err := o.Transports, []provider.Rejection(nil), error(nil)
 	if transports == nil {

@@ -31,6 +31,7 @@ type Device struct {
 	name     wire.Name
 	endpoint *endpoint // the one that has the name
 	links    []*link
+	pipes    []*pipe
 
 	busyUntil, cutUntil time.Duration
 
@@ -94,6 +95,9 @@ func (d *Device) Unplug() { d.state = unplugged }
 
 // Kill is Unplug after a Reset with every other device, as when a process dies.
 func (d *Device) Kill() {
+	for _, p := range d.pipes {
+		_ = p.CloseWrite() // it never fails
+	}
 	for _, other := range d.network.devices {
 		if d.network.profile.Ordered {
 			d.Reset(other)
@@ -195,7 +199,7 @@ func (d *Device) post(p *device.Post) error {
 		n.world.Failf("a post was made on a closed endpoint or link")
 	case !d.knows(p):
 		n.world.Failf("%d bytes were posted that their descriptor does not cover", len(p.Local))
-	case p.Verb == device.Send && len(p.Local) > n.profile.MaxMessage || len(p.Local) > n.profile.MaxTransfer:
+	case p.Verb == device.Send && len(p.Local) > n.profile.MaxMessage || p.Verb > device.Send && len(p.Local) > n.profile.MaxTransfer:
 		n.world.Failf("a post of %d bytes is too large for the device", len(p.Local))
 	case p.Verb != device.Receive && l.state == connecting:
 		n.world.Failf("a post was made on a link that is not connected")

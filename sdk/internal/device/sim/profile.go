@@ -31,7 +31,7 @@ func profile(provider config.Provider, endpoint config.Endpoint) Profile {
 	t.UsesIP, t.OnDemand, t.Listens, t.Diverts, t.ReusesNames = false, false, false, false, false
 	return Profile{Ordered: !t.Hardware, Capabilities: device.Capabilities{
 		Traits: t, Shared: endpoint == config.EndpointRDM, Pins: t.Hardware,
-		MaxMessage: t.Packet, MaxTransfer: 1 << 30, TransmitDepth: 1024, ReceiveDepth: 1024, Contexts: 1 << 14, KeyMask: 1<<32 - 1,
+		MaxMessage: max(t.Packet, t.WidePacket), MaxTransfer: 1 << 30, TransmitDepth: 1024, ReceiveDepth: 1024, Contexts: 1 << 14, KeyMask: 1<<32 - 1,
 	}}
 }
 

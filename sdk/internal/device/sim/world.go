@@ -19,8 +19,8 @@ type World struct {
 
 	now     time.Duration
 	timers  timerHeap
-	steps int
-	alarms timerHeap // by steps
+	steps   int
+	alarms  timerHeap // by steps
 	serial  uint64
 	tasks   []*task // that have not ended, oldest first
 	ready   []*task

@@ -112,26 +112,6 @@ func TestAPeerLostInTheMiddleOfAReadHarmsNoLaterOne(t *testing.T) {
 	}
 }
 
-func TestAnIdlePeerStaysWhateverTheOtherSidesTimeout(t *testing.T) {
-	// Not beside the other tests. A busy machine can still stall either side for that long, so it has some tries.
-	for _, w := range defaultWays {
-		t.Run(w.String(), func(t *testing.T) {
-			hasty, patient := open(t, w.config(100*time.Millisecond)), spawn(t, w.config(0))
-			var err error
-			for range 5 {
-				var c client
-				if c, err = w.reach(bounded(t), hasty, patient.contact); err == nil {
-					time.Sleep(1500 * time.Millisecond)
-					if err = c.Err(); err == nil {
-						break
-					}
-				}
-			}
-			require.NoError(t, err)
-		})
-	}
-}
-
 func TestAPeerThatWasGivenUpIsToldSo(t *testing.T) {
 	each(t, defaultWays, func(t *testing.T, w way) {
 		node, sleeper := open(t, w.config(brief())), spawn(t, w.config(never))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/weft-fabric/weft/config"
@@ -14,6 +15,7 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/device/sim"
 	"github.com/weft-fabric/weft/sdk/internal/engine"
+	"github.com/weft-fabric/weft/sdk/internal/peer"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
 	"github.com/weft-fabric/weft/sdk/provider"
 )
@@ -37,6 +39,7 @@ func onDevices[D device.Device](s sched.Scheduler, devices ...D) sdk.Option {
 // node is a process with one sdk.Node.
 type node struct {
 	*sdk.Node
+	engine  *engine.Node
 	run     *run
 	index   int
 	process *sim.Process
@@ -56,6 +59,7 @@ func (r *run) open(index int) *node {
 		n.devices = append(n.devices, r.network.NewDevice(n.process, r.Conditions))
 	}
 	options := []sdk.Option{onDevices(n.process, n.devices...), sdk.WithCredit(r.Credit, credit.MinBytes)}
+	options = append(options, func(o *engine.Options) { o.Opened = func(e *engine.Node) { n.engine = e } })
 	if r.log != nil {
 		stamp := func(_ []string, a slog.Attr) slog.Attr {
 			if a.Key == slog.TimeKey {
@@ -75,12 +79,42 @@ func (r *run) open(index int) *node {
 	return n
 }
 
-// connect has every node add every other, all at once, so that greetings cross.
+// connect opens the nodes, and joins each to every other.
 func (r *run) connect() {
-	var addresses []sdk.Address
 	for i := range r.Nodes {
 		r.nodes = append(r.nodes, r.open(i))
-		address, err := r.nodes[i].Address()
+	}
+	if r.Dialled {
+		r.dial()
+	} else {
+		r.greet()
+	}
+	r.work.Wait(r.main, sched.Forever)
+}
+
+// dial leaves each pair a control connection, over their first devices' cables.
+func (r *run) dial() {
+	shake := func(n, other *node, side func(context.Context, net.Conn) (*peer.Peer, error), conn net.Conn) {
+		r.spawn(n, func() {
+			p, err := side(r.ctx, conn)
+			r.must(err, "shake hands")
+			n.peers[other.index] = p.Handle.(*sdk.Peer)
+		})
+	}
+	for i, caller := range r.nodes {
+		for _, called := range r.nodes[:i] {
+			near, far := caller.devices[0].Pipe(called.devices[0])
+			shake(caller, called, caller.engine.CallOver, near)
+			shake(called, caller, called.engine.AnswerOver, far)
+		}
+	}
+}
+
+// greet has all add each other at about the same time, so that greetings cross.
+func (r *run) greet() {
+	var addresses []sdk.Address
+	for _, n := range r.nodes {
+		address, err := n.Address()
 		r.must(err, "address")
 		addresses = append(addresses, address)
 	}
@@ -96,7 +130,6 @@ func (r *run) connect() {
 			}
 		}
 	}
-	r.work.Wait(r.main, sched.Forever)
 }
 
 func (n *node) shut() {

@@ -72,8 +72,8 @@ func (p plan) summary() string {
 	for _, j := range p.jobs {
 		names = append(names, j.name)
 	}
-	return fmt.Sprintf("%s, %d nodes, %d rails, %d cores, credit %d, window %d, %+v, %s, cancels %v, %v",
-		p.Fabric, p.Nodes, p.Rails, p.Cores, p.Credit, p.profile.Window, p.Conditions, p.Trouble, p.Cancels, names)
+	return fmt.Sprintf("%s, dialled %t, %d nodes, %d rails, %d cores, credit %d, window %d, %+v, %s, cancels %v, %v",
+		p.Fabric, p.Dialled, p.Nodes, p.Rails, p.Cores, p.Credit, p.profile.Window, p.Conditions, p.Trouble, p.Cancels, names)
 }
 
 // randomWork starts the plan's jobs between random nodes, and its trouble.
@@ -90,16 +90,27 @@ func (r *run) soon() time.Duration {
 	return r.UpTo(pick[time.Duration](r.World, 2, 10, 40) * (r.Conditions.Latency + r.Conditions.Jitter + 20*time.Microsecond))
 }
 
+// lurk waits for a moment at which something is likely to be under way.
+func (r *run) lurk() {
+	ctx, cancel := r.WithSteps(r.ctx, r.IntN(pick(r.World, 100, 400)))
+	defer cancel()
+	sched.Sleep(ctx, r.main, 4*r.soon())
+}
+
 func (r *run) strike() {
-	r.main.Sleep(r.soon())
+	r.lurk()
 	victim := pick(r.World, r.nodes...)
 	switch r.Trouble {
 	case resets:
 		for range 1 + r.IntN(3) {
 			if other := pick(r.World, r.nodes...); other != victim {
-				pick(r.World, victim.devices...).Reset(pick(r.World, other.devices...))
+				rail := r.Rails - 1 // a connection of a link's own stays broken, so the others are spared
+				if r.profile.Shared {
+					rail = r.IntN(r.Rails)
+				}
+				victim.devices[rail].Reset(other.devices[rail])
 			}
-			r.main.Sleep(r.soon())
+			r.lurk()
 		}
 	case silence:
 		pause := r.UpTo(tolerated)
@@ -122,7 +133,14 @@ func (r *run) strike() {
 		}
 	case closing:
 		victim.doomed = true
-		r.spawn(victim, victim.shut)
+		r.spawn(victim, func() {
+			if r.Chance(0.5) {
+				ctx, cancel := r.WithTimeout(r.ctx, r.UpTo(2*peerTimeout))
+				defer cancel()
+				_ = victim.Shutdown(ctx) // the work goes on, so it may well lose some
+			}
+			victim.shut()
+		})
 	}
 }
 

@@ -3,6 +3,7 @@ package simulation
 import (
 	"bytes"
 	"encoding/binary"
+	"strings"
 
 	"github.com/weft-fabric/weft/sdk"
 )
@@ -25,7 +26,7 @@ func (r route) attach(window *sdk.Window, allowed ...error) *sdk.Remote {
 	for failures := 0; window != nil; failures++ {
 		ctx, cancel := r.patient(failures)
 		remote, err := r.peer.Attach(ctx, window.Token())
-		r.judge(ctx, "attach", err, allowed...)
+		r.judge(ctx, "attach", err, append(r.behindLostWriter(), allowed...)...)
 		again := err != nil && ctx.Err() != nil
 		if cancel(); !again {
 			return remote
@@ -37,16 +38,30 @@ func (r route) attach(window *sdk.Window, allowed ...error) *sdk.Remote {
 // mayFail lists the errors that the trouble excuses. A write that has started is never repeated, and
 // nor is a read that a device could still finish. What must wait for either may fail too.
 func (r route) mayFail(kind sdk.OpKind) []error {
+	if kind == sdk.OpAtomic && r.profile.NativeAtomics != nil {
+		kind = sdk.OpWrite
+	}
 	switch {
 	case r.Trouble == resets && kind == sdk.OpWrite:
 		return []error{sdk.ErrOutcomeUnknown}
 	case r.Trouble == railLoss && (kind == sdk.OpWrite || kind == sdk.OpRead && r.strandsReads()):
 		return []error{sdk.ErrOutcomeUnknown, sdk.ErrQuarantined}
 	}
+	return r.behindLostWriter()
+}
+
+// behindLostWriter excuses an access to a window whose other writer is lost on a shared stream.
+// Only sockets could show that its bytes will not land, and the simulation has none.
+func (r route) behindLostWriter() []error {
+	if r.Trouble.fatal() && r.Nodes > 2 && r.profile.Shared && !r.profile.Hardware {
+		return []error{sdk.ErrQuarantined}
+	}
 	return nil
 }
 
-func (r route) strandsReads() bool { return r.Trouble == railLoss && !r.profile.Fences }
+func (r route) strandsReads() bool {
+	return r.Trouble == railLoss && r.profile.Shared && !r.profile.Fences
+}
 
 // transfer writes the first half of a window over and over, and reads the second.
 func transfer(r route) {
@@ -194,8 +209,11 @@ func count(r route) {
 			for range 1 + r.IntN(5) {
 				ctx, cancel := r.fickle()
 				old, err := remote.Word64(0).Add(ctx, 1)
-				o := r.judge(ctx, "add", err)
-				cancel()
+				defer cancel()
+				if r.Rails > 1 && r.mayFail(sdk.OpAtomic) != nil && err != nil && strings.Contains(err.Error(), "atomics, is down") {
+					return // the word is out of reach
+				}
+				o := r.judge(ctx, "add", err, r.mayFail(sdk.OpAtomic)...)
 				if outcomes[o]++; o == done {
 					r.require(!seen[old], "two additions both found %d", old)
 					seen[old] = true
