@@ -158,7 +158,7 @@ func TestMethodSaysHowAnAtomicRuns(t *testing.T) {
 	conformAlways(t, func(c *trial) {
 		d := c.duo()
 		window, remote := c.share(d, 8)
-		native := c.provider == config.SHM || c.provider == config.Verbs && c.dialled() == config.EndpointMsg
+		native := c.provider == config.Verbs && c.dialled() == config.EndpointMsg
 		assert.Equal(c, native, d.b.Devices()[0].Atomics)
 		if _, err := os.Stat("/sys/class/infiniband/" + d.b.Devices()[0].Name + "/parent"); err == nil {
 			native = false // Soft-RoCE's can stall

@@ -71,7 +71,7 @@ func (l *Listener) Close() error {
 // until that ends, whichever side made it.
 //
 // On tcp and verbs the peer gets all that a dialled one does, over the first of the
-// address's interfaces that leads to the node. On shm and EFA they meet over the fabric
+// address's interfaces that leads to the node. On shm it does too. On EFA they meet over the fabric
 // alone, so one that is killed is noticed only by its silence.
 //
 // The context bounds the call, not the connection.

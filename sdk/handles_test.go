@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -16,6 +17,10 @@ func TestHandlesOpenObjectsThroughSysBesideTheNode(t *testing.T) {
 		const size = 4 * kib
 		d := c.duo()
 		handles := d.b.Handles()
+		if c.provider == config.SHM { // which is not libfabric's
+			require.Empty(c, handles)
+			return
+		}
 		require.Len(c, handles, len(d.b.Devices()))
 		h := handles[0]
 		assert.Equal(c, d.b.Devices()[0], h.Device)

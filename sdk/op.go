@@ -79,6 +79,12 @@ func (c *Completion) fill(r *op.Result) {
 
 // do runs an operation for a blocking call.
 func (n *Node) do(ctx context.Context, o *Op, r *op.Result) (err error) {
+	if o.op.Remote != nil && o.op.Fault == nil && o.parts == nil && ctx.Err() == nil {
+		var done bool
+		if r.Value, done = n.engine.TryDirect(&o.op.Spec); done {
+			return nil
+		}
+	}
 	parts := n.listParts(o)
 	n.engine.Do(ctx, &o.op, parts.forEngine(), r)
 	if parts.recycle(); r.Err != nil {

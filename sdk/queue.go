@@ -52,15 +52,15 @@ func (q *Queue) Submit(ctx context.Context, ops ...Op) (int, error) {
 		return 0, opError("submit", "", err)
 	}
 	batch := q.queue.Batch()
-	defer batch.End()
 	for i := range ops {
 		parts := q.node.listParts(&ops[i])
 		err := batch.Submit(ctx, &ops[i].op, parts.forEngine(), len(ops)-i)
 		if parts.recycle(); err != nil {
+			batch.End()
 			return i, opError("submit", "", err)
 		}
 	}
-	if q.hook != nil {
+	if batch.End(); q.hook != nil {
 		q.queue.Wake() // so that it polls for these
 	}
 	return len(ops), nil

@@ -39,7 +39,7 @@ func TestReceiveIntoACancelledSendsSpanDoesNotTearTheMessage(t *testing.T) {
 func TestSettleDoesNotVouchForAMessageThatASilentPeerMayRead(t *testing.T) {
 	conformWaiting(t, func(c *trial) {
 		if c.provider != config.TCP {
-			c.Skip("a device stops the read when its key closes, and shm may stop with its peer")
+			c.Skip("a device stops the read when its key closes, and on shm the reader discards it")
 		}
 		c.losesPeer = true
 		cfg := c.config()

@@ -101,11 +101,10 @@ func TestAProcessMayExitOnceCloseReturns(t *testing.T) {
 }
 
 func TestAKilledPeerIsAnErrorAndNeverEOF(t *testing.T) {
-	// shm is killed only at rest: in mid-stream, it can die with a lock of the provider's held.
 	for _, c := range []struct {
 		fabric string
 		count  int
-	}{{"tcp", 16}, {"tcp-rdm", 16}, {"shm", 16}, {"tcp", 1000}, {"tcp-rdm", 1000}} {
+	}{{"tcp", 16}, {"tcp-rdm", 16}, {"shm", 16}, {"tcp", 1000}, {"tcp-rdm", 1000}, {"shm", 1000}} {
 		t.Run(fmt.Sprintf("%s after 16 of %d blocks", c.fabric, c.count), func(t *testing.T) {
 			child, conn := startSource(t, c.fabric, newEnds(t, fabrics[c.fabric]).listener, c.count, "hold")
 			expectBlocks(t, conn, 16)

@@ -14,7 +14,7 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/topology"
 )
 
-// Device is a libfabric domain at one address, on one type of endpoint.
+// Device is a libfabric domain at one address, on one type of endpoint, or Weft's own device for shm.
 type Device struct {
 	// Provider and Endpoint are what it was found for. Endpoint is never EndpointAuto.
 	Provider config.Provider `json:"provider"`
@@ -60,6 +60,9 @@ func Discover(provider config.Provider, endpoint config.Endpoint) ([]Device, err
 }
 
 func discover(provider config.Provider, endpoint config.Endpoint, bind netip.Addr, host hostnet.Host) ([]Device, error) {
+	if provider == config.SHM {
+		return discoverSHM(endpoint)
+	}
 	found, err := ofi.Discover(provider, endpoint, ofi.Source{Addr: netip.AddrPortFrom(bind, 0)})
 	if err != nil {
 		return nil, err

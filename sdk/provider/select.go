@@ -10,9 +10,9 @@ import (
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
+	"github.com/weft-fabric/weft/sdk/internal/device/shm"
 	"github.com/weft-fabric/weft/sdk/internal/hostnet"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
-	"github.com/weft-fabric/weft/sys"
 )
 
 // Selection is what a configuration comes to on this host.
@@ -87,10 +87,13 @@ func (e *Error) Unwrap() []error {
 // Select works out which of a configuration's providers and devices to use. If
 // no provider fits, the error is an [*Error], and the selection says the same.
 func Select(cfg config.Config) (Selection, error) {
-	if err := errors.Join(cfg.Validate(), ofi.LoadLibrary()); err != nil {
+	err := cfg.Validate()
+	if cfg = cfg.WithDefaults(); !slices.Contains(cfg.Providers, config.SHM) { // or each of the others is rejected for it
+		err = errors.Join(err, ofi.LoadLibrary())
+	}
+	if err != nil {
 		return Selection{}, err
 	}
-	cfg = cfg.WithDefaults()
 	ofi.Expect(cfg.Providers)
 	host := hostnet.Local()
 	var s Selection
@@ -144,12 +147,12 @@ func choose(cfg *config.Config, provider config.Provider, endpoint config.Endpoi
 		}
 	}
 	c := Choice{Provider: provider, Endpoint: endpoint, Devices: oneAddressEach(devices), OnDemand: t.OnDemand && !bound && len(cfg.Interfaces) == 0}
-	if library, _ := sys.Library(); t.HostLocal {
-		c.Scope = fmt.Sprintf("libfabric %v, %s", library.Version, ofi.HostID())
+	if t.HostLocal {
+		c.Scope, err = shm.Scope()
 	} else if strings.Contains(devices[0].Layers, ";") {
 		c.Scope = devices[0].Layers
 	}
-	return c, nil
+	return c, err
 }
 
 // bindTo keeps the device at addr. If anywhere, the provider can use any address of the host.

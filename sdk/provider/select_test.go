@@ -44,7 +44,7 @@ func TestDiscoverDescribesEachDevice(t *testing.T) {
 			assert.Equal(t, row.want, d.Endpoint)
 			assert.Regexp(t, "^"+row.provider.Name(), d.Layers)
 			assert.Positive(t, min(d.MaxTransfer, d.InjectSize, d.TransmitDepth, d.ReceiveDepth))
-			assert.Equal(t, row.provider == config.SHM, d.Atomics)
+			assert.False(t, d.Atomics)
 			assert.False(t, d.PinsMemory)
 			addresses = append(addresses, d.Interface+" "+d.Addr.String()+" "+d.Subnet.String())
 		}

@@ -6,12 +6,13 @@ CHECKED_PKGS ?= ./sdk
 
 .PHONY: soak test-soak test-checked test-checked-full test-faults-full bench-peers bench-links
 
-# $(call soak,OPERATIONS,KILLS) makes four runs of that size: msg and rdm, on both libraries.
+# $(call soak,OPERATIONS,KILLS) makes five runs of that size: tcp msg and rdm on both libraries, and shm.
 define soak
 	$(GO) build -o bin/soak ./tools/soak
 	latest=$$($(DEPS) libfabric-2.6); for library in '' "$$latest"; do for endpoint in msg rdm; do \
 		WEFT_LIBFABRIC=$$library bin/soak -endpoint $$endpoint -seed $(SOAK_SEED) -operations $1 -kills $2; \
 	done; done
+	bin/soak -provider shm -endpoint rdm -seed $(SOAK_SEED) -operations $1 -kills $2
 endef
 
 # $(call soak-link,OPERATIONS,KILLS) makes one on each library, over a link with faults of its own.
@@ -21,7 +22,7 @@ define soak-link
 	done
 endef
 
-soak: test-deps ## Run 10 million random operations among processes, killing 500 (SOAK_SEED=1)
+soak: test-deps ## Run 12 million random operations among processes, killing 625 (SOAK_SEED=1)
 	$(call soak,2500000,125)
 	$(call soak-link,200000,16)
 

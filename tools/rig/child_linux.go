@@ -73,6 +73,7 @@ func spawn(t testing.TB, name, path string, options []Option) *Child {
 	t.Helper()
 	c := &Child{t: t, name: name, cmd: exec.Command(path), timeout: defaultTimeout, done: make(chan struct{})}
 	c.cmd.Env = os.Environ()
+	c.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	for _, option := range options {
 		option(c)
 	}
@@ -85,7 +86,6 @@ func spawn(t testing.TB, name, path string, options []Option) *Child {
 	c.stdin = stdin
 	c.stdout.grew = make(chan struct{}, 1)
 	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = input, &c.stdout, &c.stderr
-	c.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	c.cmd.WaitDelay = outputDelay
 
 	started := make(chan error)

@@ -26,6 +26,7 @@ import (
 // plan is what one soak does. The supervisor hands it to each member.
 type plan struct {
 	Seed        uint64
+	Provider    config.Provider
 	Endpoint    config.Endpoint
 	Operations  uint64
 	Kills       int
@@ -64,6 +65,7 @@ func parsePlan(args []string) (plan, error) {
 	var p plan
 	flags := flag.NewFlagSet("soak", flag.ExitOnError)
 	flags.Uint64Var(&p.Seed, "seed", 1, "seed of every random choice")
+	flags.TextVar(&p.Provider, "provider", config.TCP, "tcp, or shm, which takes -endpoint rdm")
 	flags.TextVar(&p.Endpoint, "endpoint", config.EndpointMsg, "type of tcp endpoint: msg or rdm")
 	flags.Uint64Var(&p.Operations, "operations", 100_000, "least number of successful operations; a message counts once")
 	flags.IntVar(&p.Kills, "kills", 10, "number of processes to kill")
@@ -76,6 +78,8 @@ func parsePlan(args []string) (plan, error) {
 		return p, err
 	case flags.NArg() > 0:
 		return p, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case p.Provider != config.TCP && p.Provider != config.SHM:
+		return p, errors.New("-provider must be tcp or shm")
 	case p.Endpoint == config.EndpointAuto:
 		return p, errors.New("-endpoint must be msg or rdm")
 	case p.Victims < 1 || p.Kills < 0 || p.PeerTimeout <= 0 || p.Limit <= 0:

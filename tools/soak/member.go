@@ -40,7 +40,7 @@ func openMember(e enrolment, fail func(error)) (*member, contact, error) {
 	m, self := &member{enrolment: e, noise: newNoise(e.Plan.Seed), fail: fail, quarantine: make(map[uintptr]int)}, contact{ID: e.ID}
 	var err error
 	m.node, err = sdk.Open(context.Background(), config.Config{
-		Providers: []config.Provider{config.TCP}, Endpoint: e.Plan.Endpoint, Bind: "127.0.0.1", CRCPoolThreads: crcThreads,
+		Providers: []config.Provider{e.Plan.Provider}, Endpoint: e.Plan.Endpoint, Bind: "127.0.0.1", CRCPoolThreads: crcThreads,
 		PeerTimeout: config.Duration(e.Plan.PeerTimeout), ProgressDeadline: config.Duration(hangLimit),
 	}, sdk.WithCredit(96, 1<<20)) // little, so that bursts run out of it
 	if err != nil {
@@ -177,7 +177,7 @@ func (m *member) tally() tally {
 	return t
 }
 
-// release closes a region. Only an RDM endpoint has an excuse not to free it.
+// release closes a region. Only an RDM endpoint, or shm, has an excuse not to free it.
 func (m *member) release(r *sdk.Region) error {
 	start, size := reflect.ValueOf(r.Bytes()).Pointer(), r.Len()
 	if err := r.Close(); !m.excused(err) {

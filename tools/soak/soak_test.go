@@ -25,7 +25,7 @@ func TestALaneNoticesWrongBytes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			failures := make(chan error, 16)
 			open := func(id memberID, seed uint64) (*member, contact) {
-				p := plan{Seed: seed, Endpoint: config.EndpointMsg, PeerTimeout: time.Minute}
+				p := plan{Seed: seed, Provider: config.TCP, Endpoint: config.EndpointMsg, PeerTimeout: time.Minute}
 				m, self, err := openMember(enrolment{Plan: p, ID: id, Secret: []byte("secret")}, func(err error) { failures <- err })
 				require.NoError(t, err)
 				t.Cleanup(func() { require.NoError(t, m.node.Close()); m.servers.Wait() })

@@ -53,7 +53,7 @@ func supervise(p plan, out io.Writer) error {
 			return err
 		}
 	}
-	fmt.Fprintf(out, "tcp %v, libfabric %d.%d, seed %d\n", p.Endpoint, sys.FI_MAJOR(version), sys.FI_MINOR(version), p.Seed)
+	fmt.Fprintf(out, "%v %v, libfabric %d.%d, seed %d\n", p.Provider, p.Endpoint, sys.FI_MAJOR(version), sys.FI_MINOR(version), p.Seed)
 	err = s.run(out)
 	t := s.total()
 	fmt.Fprintf(out, "  %d operations and %.1f GiB in %.0f s; %d connections, %d cancels, %d revokes\n",
@@ -75,7 +75,7 @@ func (s *supervisor) run(out io.Writer) error {
 		return err
 	}
 	connections := 0
-	if s.Endpoint == config.EndpointRDM {
+	if s.Provider == config.TCP && s.Endpoint == config.EndpointRDM {
 		connections = 2 * (steadyMembers + s.Victims - 1) // one each way to each live member
 	}
 	counts := func(id memberID, u usage) error { return u.checkCounts(fresh[id], connections) }

@@ -28,7 +28,7 @@ func TestDoctorExplainsAndGivesTheFix(t *testing.T) {
 			`FAIL +libfabric .*/absent.so.*\n +fix: install libfabric`}},
 		"a bad value": {env: []string{"WEFT_ENDPOINT=dgram"}, code: exitFailure, want: []string{`FAIL +config +WEFT_ENDPOINT`}},
 		"a refused hint": {env: []string{"WEFT_PROVIDERS=shm", "WEFT_ENDPOINT=msg"}, code: exitFailure, want: []string{
-			`FAIL +shm .*FI_EP_MSG.*hint ep_attr.type.*\n +fix: set endpoint = "auto"`}},
+			`FAIL +shm .*FI_EP_MSG.*\n +fix: set endpoint = "auto"`}},
 		"an absent interface": {env: []string{"WEFT_INTERFACES=eth99"}, code: exitFailure, want: []string{
 			`FAIL +tcp .*eth99.*"lo".*\n +fix: correct or remove bind and interfaces`}},
 		"a hidden provider":        {env: []string{"FI_PROVIDER=shm"}, code: exitFailure, want: []string{`fix: unset FI_PROVIDER`}},

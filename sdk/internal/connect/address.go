@@ -36,7 +36,10 @@ func (n *Node) Address() (*wire.Address, error) {
 	}
 	for _, t := range transports {
 		var rails []*rail.Rail
-		if rails, err = n.openTransport(t, netip.Addr{}); err != nil {
+		if rails, err = n.openTransport(t, netip.Addr{}); err == nil && t.Traits.HostLocal {
+			err = n.listenLocally(t, rails[0].Device.Name())
+		}
+		if err != nil {
 			n.Log.Warn("provider left out of the address", "provider", t.Provider, "reason", err)
 			continue
 		}
@@ -72,7 +75,10 @@ func (n *Node) connectTo(ctx context.Context, theirs *wire.Address) (*peer.Peer,
 	for _, t := range n.transports {
 		for _, route := range theirs.Routes {
 			if len(theirs.Contacts) > 0 && t.Traits.UsesIP && route.Transport.Provider == t.wire().Provider {
-				return n.contact(ctx, theirs)
+				return n.contact(ctx, theirs, n.raceContacts)
+			}
+			if t.Traits.HostLocal && route.Transport == t.wire() {
+				return n.contactLocally(ctx, theirs, t, route.Names[0])
 			}
 			if t.Endpoint == config.EndpointRDM && route.Transport == t.wire() {
 				return n.greet(ctx, theirs, t, route.Names)

@@ -79,7 +79,7 @@ type contacting struct {
 const crossedPause = 5 * time.Millisecond
 
 // contact returns the peer for an address that has contacts.
-func (n *Node) contact(ctx context.Context, theirs *wire.Address) (*peer.Peer, error) {
+func (n *Node) contact(ctx context.Context, theirs *wire.Address, reach reach) (*peer.Peer, error) {
 	var failure error
 	for {
 		n.mu.Lock()
@@ -89,7 +89,7 @@ func (n *Node) contact(ctx context.Context, theirs *wire.Address) (*peer.Peer, e
 		} else if p == nil && attempt == nil && failure == nil {
 			attempt = &contacting{done: make(chan struct{})}
 			n.contacting[theirs.Incarnation] = attempt
-			go n.runContact(attempt, theirs)
+			go n.runContact(attempt, theirs, reach)
 		}
 		settled := p != nil && (attempt == nil || !p.Calls)
 		n.mu.Unlock()
@@ -117,12 +117,23 @@ func crossed(err error) bool {
 	return errors.Is(err, handshake.ErrCrossed) || errors.Is(err, errCrossed)
 }
 
-func (n *Node) runContact(attempt *contacting, theirs *wire.Address) {
+// reach takes a handshake with the node of an address as far as the proof that the node itself answers.
+type reach func(context.Context, *wire.Address) (*call, error)
+
+func (n *Node) raceContacts(ctx context.Context, theirs *wire.Address) (*call, error) {
+	return hostnet.Race(ctx, n.orderContacts(theirs.Contacts), func(ctx context.Context, port netip.AddrPort) (*call, error) {
+		conn, err := n.dialTCP(ctx, port.String())
+		if err != nil {
+			return nil, err
+		}
+		return n.propose(ctx, conn, theirs, n.ipTransports())
+	})
+}
+
+func (n *Node) runContact(attempt *contacting, theirs *wire.Address, reach reach) {
 	ctx, cancel := context.WithTimeout(n.Life, n.handshakeTimeout())
 	defer cancel()
-	c, err := hostnet.Race(ctx, n.orderContacts(theirs.Contacts), func(ctx context.Context, port netip.AddrPort) (*call, error) {
-		return n.propose(ctx, port, theirs)
-	})
+	c, err := reach(ctx, theirs)
 	if err != nil {
 		err = fmt.Errorf("%w: it answers at none of its addresses: %w", op.ErrPeerLost, err)
 	} else if attempt.peer, err = n.converse(n.Life, c.Conn, func() (*peer.Peer, error) { return c.join(n.Life) }); crossed(err) {
@@ -153,15 +164,11 @@ func (n *Node) orderContacts(contacts []netip.AddrPort) []netip.AddrPort {
 	return append(near, rest...)
 }
 
-// propose takes a handshake as far as the proof that the node itself answers.
-func (n *Node) propose(ctx context.Context, port netip.AddrPort, theirs *wire.Address) (*call, error) {
-	conn, err := n.dialTCP(ctx, port.String())
-	if err != nil {
-		return nil, err
-	}
+// propose is the rest of a reach, once there is a connection.
+func (n *Node) propose(ctx context.Context, conn net.Conn, theirs *wire.Address, transports []*Transport) (*call, error) {
 	c := &call{Conn: conn, node: n, name: NameOf(theirs.Incarnation)}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err = c.propose(Options{Secret: contactSecret(theirs.Secret, conn.RemoteAddr()), byAddress: true}, n.ipTransports())
+	err := c.propose(Options{Secret: contactSecret(theirs.Secret, conn.RemoteAddr()), byAddress: true}, transports)
 	if !stop() {
 		err = errors.New("no answer in time")
 	} else if err == nil && c.theirs.Incarnation != theirs.Incarnation {
@@ -169,7 +176,7 @@ func (n *Node) propose(ctx context.Context, port netip.AddrPort, theirs *wire.Ad
 	}
 	if err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("%v: %w", port, err)
+		return nil, fmt.Errorf("%v: %w", conn.RemoteAddr(), err)
 	}
 	return c, nil
 }

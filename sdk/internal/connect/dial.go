@@ -27,6 +27,7 @@ type Options struct {
 	Private bool
 
 	byAddress bool
+	local     *Transport // the only one, at a contact that is a file
 }
 
 func (o *Options) kind() peer.Kind {

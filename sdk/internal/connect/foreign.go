@@ -21,7 +21,7 @@ func (n *Node) foreignTransport() (*Transport, error) {
 	if t := transports[0]; !t.Traits.HostLocal {
 		return t, nil
 	}
-	return nil, op.Unsupported("shm takes no foreign peers, since it does not report a bad key or range")
+	return nil, op.Unsupported("shm takes no foreign peers, since it is Weft's own device")
 }
 
 // ForeignRail returns the one that foreign peers are told of. Its name stays good from now on.

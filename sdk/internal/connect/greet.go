@@ -14,7 +14,7 @@ import (
 // maxGreeters bounds the greetings being answered. Others are sent again.
 const maxGreeters = 64
 
-// Where an address has no contact to shake hands at, as on shm and EFA, the two nodes
+// Where an address has no contact to shake hands at, as on EFA, the two nodes
 // meet over the fabric: one repeats a Greet packet until the other sends a Welcome.
 
 // greet returns the peer for an address, and starts to connect to the endpoints with these names if there is none.

@@ -51,6 +51,11 @@ func (n *Node) Listen(address string, o Options) (*Listener, error) {
 	if err != nil {
 		return nil, descriptor.Explain(err)
 	}
+	return n.serve(socket, o)
+}
+
+// serve takes over a socket.
+func (n *Node) serve(socket net.Listener, o Options) (*Listener, error) {
 	l := &Listener{node: n, socket: socket, options: o}
 	if !o.byAddress { // nobody accepts those
 		l.backlog = make(chan *peer.Peer, MaxBacklog)
@@ -159,7 +164,7 @@ func (l *Listener) turnAway(why error) {
 
 // pending reports whether a connection waits. With no descriptor left, accepting fails either way.
 func (l *Listener) pending() (waits bool) {
-	descriptor.Of(l.socket.(syscall.Conn), func(fd descriptor.FD) { waits = descriptor.SocketAt(fd).Pending() })
+	descriptor.Of(l.socket.(syscall.Conn), func(fd descriptor.FD) { waits = fd.Pending() })
 	return waits
 }
 
@@ -178,6 +183,9 @@ func (l *Listener) secret(conn net.Conn) []byte {
 }
 
 func (l *Listener) transports() []*Transport {
+	if t := l.options.local; t != nil {
+		return []*Transport{t}
+	}
 	if l.options.byAddress {
 		return l.node.ipTransports()
 	}

@@ -49,6 +49,7 @@ type Node struct {
 	// publishing serializes opening the ports for peers by address. It is taken before mu.
 	publishing   sync.Mutex
 	contactPorts map[string]uint16 // by what was listened on
+	localContact *Listener
 
 	setup  sync.Mutex
 	closed bool // no rail opens any more

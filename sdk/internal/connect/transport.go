@@ -11,6 +11,7 @@ import (
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
+	"github.com/weft-fabric/weft/sdk/internal/device/shm"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
@@ -35,7 +36,11 @@ type railKey struct {
 }
 
 func (t *Transport) wire() wire.Transport {
-	return wire.Transport{Provider: t.Provider.String(), Endpoint: t.Endpoint.String(), Scope: t.Scope}
+	name := t.Provider.String()
+	if t.Traits.HostLocal {
+		name = shm.Transport
+	}
+	return wire.Transport{Provider: name, Endpoint: t.Endpoint.String(), Scope: t.Scope}
 }
 
 // Discover returns the transports that a configuration allows on this host, and the providers that it does not.
@@ -43,12 +48,15 @@ func Discover(cfg config.Config) ([]*Transport, []provider.Rejection, error) {
 	selection, err := provider.Select(cfg)
 	var transports []*Transport
 	for _, choice := range selection.Choices {
-		transports = append(transports, &Transport{Choice: choice, Traits: traits.Of(choice.Provider, choice.Endpoint), Open: openFabric})
+		transports = append(transports, &Transport{Choice: choice, Traits: traits.Of(choice.Provider, choice.Endpoint), Open: openDevice})
 	}
 	return transports, selection.Rejected, err
 }
 
-func openFabric(info provider.Device, port uint16) (device.Device, error) {
+func openDevice(info provider.Device, port uint16) (device.Device, error) {
+	if info.Provider == config.SHM {
+		return shm.Open()
+	}
 	w, err := ofi.Open(info.Provider, info.Endpoint, ofi.Source{Domain: info.Name, Addr: netip.AddrPortFrom(info.Addr, port)})
 	if err != nil {
 		return nil, err
@@ -82,6 +90,7 @@ func (n *Node) Use(transports []*Transport, rejected []provider.Rejection) error
 		return &provider.Error{Rejected: rejected}
 	}
 	n.Windows.OneProvider = n.transports[len(n.transports)-1].Provider == n.Provider()
+	n.Registry.Sharing = n.sharing()
 	for _, r := range rejected {
 		n.Log.Warn("provider passed over", "provider", r.Provider, "reason", r.Reason, "using", n.Provider())
 	}

@@ -45,11 +45,11 @@ func parseSockaddr(name []byte) netip.AddrPort {
 func (s Socket) Confine() { unix.CloseOnExec(int(s.fd)) }
 
 // Pending reports whether a connection waits to be accepted on a listener.
-func (s Socket) Pending() bool {
-	if !s.Valid() {
-		return false
-	}
-	fds := [1]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}
+func (s Socket) Pending() bool { return s.Valid() && s.fd.Pending() }
+
+// Pending is the same for a listener of any family.
+func (fd FD) Pending() bool {
+	fds := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
 	ready, _ := unix.Poll(fds[:], 0)
 	return ready > 0 && fds[0].Revents&unix.POLLIN != 0
 }

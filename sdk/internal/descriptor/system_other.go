@@ -30,3 +30,6 @@ func (*Reserve) Fill()                      {}
 func (*Reserve) Spend()                     {}
 func (*Reserve) Close()                     {}
 func (*Reserve) Shed(Socket) bool           { return false }
+
+// Pending reports false.
+func (FD) Pending() bool { return false }

@@ -146,7 +146,3 @@ type Socketed interface{ Socket() descriptor.Socket }
 
 // Reconnecter is a link whose connection stays broken after a refused access, until it is dropped.
 type Reconnecter interface{ Reconnect() }
-
-// Witness is a link that can tell that its other end exists no more. It waits a moment for
-// a process that is dying, and may be called at any time.
-type Witness interface{ Vanished() bool }

@@ -61,6 +61,8 @@ type Gate struct {
 	Word *atomic.Uint64
 	// Tag tells this use of the word from earlier and later ones.
 	Tag uint64
+	// Life is the owner's futex, whose low bits are zero once its process has ended. The owner's own gates have none.
+	Life *atomic.Uint32
 	// Keep is what the word's memory lasts as long as.
 	Keep any
 }
@@ -75,11 +77,22 @@ func OpenGate(word *atomic.Uint64) (Gate, bool) {
 
 // Enter reports whether the gate is open. If so, Leave must follow.
 func (g *Gate) Enter(as Presence) bool {
-	if g.Word.Add(uint64(as))>>tagShift == g.Tag {
+	if g.Word.Add(uint64(as))>>tagShift == g.Tag && g.OwnerLives() {
 		return true
 	}
 	g.Leave(as)
 	return false
+}
+
+// OwnerLives reports whether the owner's process does.
+func (g *Gate) OwnerLives() bool { return g.Life.Load()<<2 != 0 }
+
+// StillOpen is what Leave would report, for a reader that stays inside.
+func (g *Gate) StillOpen() bool {
+	if runtime.GOARCH == "amd64" { // where loads keep their order
+		return g.Word.Load()>>tagShift == g.Tag
+	}
+	return g.Word.Add(0)>>tagShift == g.Tag
 }
 
 // Leave reports whether the gate is still open. If not, what a reader saw may not be the window's

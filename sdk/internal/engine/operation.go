@@ -125,7 +125,9 @@ func (n *Node) begin(ctx context.Context, h *hold, o *Op, parts *Parts, caller *
 		p.Remotes.BeginParts(o.Kind, parts.List, &o.Extras, &parts.room, total, caller)
 	case o.Remote != nil:
 		h.take(&p.Owner)
-		p.Remotes.Begin(&o.Spec, total, caller)
+		if !o.Remote.Mapped() || !n.beginDirect(ctx, o, total, caller) {
+			p.Remotes.Begin(&o.Spec, total, caller)
+		}
 	case o.Kind == op.Send:
 		n.beginSend(ctx, h, o, caller)
 	case p == nil:

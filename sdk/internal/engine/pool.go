@@ -27,14 +27,14 @@ const poolAlignment = 64
 
 // NewPool allocates and registers count buffers of size bytes.
 func (n *Node) NewPool(size, count int) (*Pool, error) {
-	if size <= 0 || count <= 0 || size > math.MaxInt/count-poolAlignment {
+	if size <= 0 || count <= 0 || size > math.MaxInt/count/2 {
 		return nil, op.Invalid(fmt.Sprintf("%d buffers of %d bytes", count, size))
 	}
 	if n.Closing() {
 		return nil, op.ErrClosed
 	}
-	stride := (size + poolAlignment - 1) &^ (poolAlignment - 1)
-	slab, err := n.registry.Alloc(stride * count)
+	stride := n.registry.Stride((size + poolAlignment - 1) &^ (poolAlignment - 1))
+	slab, err := n.registry.AllocSlab(stride*count, stride)
 	if err != nil {
 		return nil, err
 	}

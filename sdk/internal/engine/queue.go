@@ -40,6 +40,9 @@ type Batch struct {
 	hold   hold
 	watch  *op.Watch
 	places int // that are reserved
+
+	bursting bool
+	burst    burst
 }
 
 // Batch begins one.
@@ -49,12 +52,16 @@ func (q *Queue) Batch() Batch { return Batch{queue: q} }
 func (b *Batch) Submit(ctx context.Context, o *Op, parts *Parts, left int) (err error) {
 	q, n := b.queue, b.queue.node
 	if b.places == 0 {
+		b.endBurst()
 		b.hold.post(n)
 		if b.watch, b.places, err = q.Reserve(ctx, left); err != nil {
 			return err
 		}
 	}
-	if b.places--; o.Peer != nil {
+	if b.places--; o.Remote != nil && parts == nil && o.Remote.Mapped() && b.direct(o) {
+		return nil
+	}
+	if b.endBurst(); o.Peer != nil {
 		q.Expect(o.Peer.Rails)
 	} else {
 		q.Expect(op.AllRails)
@@ -64,4 +71,7 @@ func (b *Batch) Submit(ctx context.Context, o *Op, parts *Parts, left int) (err 
 }
 
 // End posts the operations.
-func (b *Batch) End() { b.hold.post(b.queue.node) }
+func (b *Batch) End() {
+	b.endBurst()
+	b.hold.post(b.queue.node)
+}

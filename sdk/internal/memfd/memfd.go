@@ -79,11 +79,15 @@ func Find(data []byte) (Extent, bool) {
 	return Extent{File: f.id, Size: len(f.data), Offset: int(address(data) - address(f.data))}, true
 }
 
-// take removes the files that lie in data from the table, and returns them.
+// take removes the files that share a byte with data from the table, and returns them.
 func take(data []byte) []*file {
 	table.Lock()
 	defer table.Unlock()
-	from, to := search(address(data)), search(address(data)+uintptr(len(data)))
+	from := search(address(data))
+	to := from
+	for to < len(table.files) && address(table.files[to].data) < address(data)+uintptr(len(data)) {
+		to++
+	}
 	taken := slices.Clone(table.files[from:to])
 	table.files = slices.Delete(table.files, from, to)
 	return taken

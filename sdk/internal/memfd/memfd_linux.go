@@ -34,16 +34,25 @@ func Create(name string, size int) (int, error) {
 
 // Map maps a file that may be another process's, if it has this size and cannot shrink. Undo it with Unmap.
 func Map(fd, size int, writable bool) ([]byte, error) {
+	if writable {
+		return mapAt(nil, fd, size, unix.PROT_READ|unix.PROT_WRITE, 0)
+	}
+	return mapAt(nil, fd, size, unix.PROT_READ, 0)
+}
+
+// MapOver is Map, for reading only, in the place of memory that is mapped.
+func MapOver(data []byte, fd int) error {
+	_, err := mapAt(unsafe.Pointer(&data[0]), fd, len(data), unix.PROT_READ, unix.MAP_FIXED)
+	return err
+}
+
+func mapAt(at unsafe.Pointer, fd, size, protection, flags int) ([]byte, error) {
 	var stat unix.Stat_t
 	if has, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0); err != nil || has&seals != seals ||
 		unix.Fstat(fd, &stat) != nil || stat.Size != int64(size) {
 		return nil, errors.New("the shared memory is not a sealed file of the right size")
 	}
-	protection := unix.PROT_READ
-	if writable {
-		protection |= unix.PROT_WRITE
-	}
-	start, err := unix.MmapPtr(fd, 0, nil, uintptr(size), protection, unix.MAP_SHARED)
+	start, err := unix.MmapPtr(fd, 0, at, uintptr(size), protection, unix.MAP_SHARED|flags)
 	if err != nil {
 		return nil, fmt.Errorf("map shared memory: %w", err)
 	}

@@ -45,7 +45,7 @@ func TestEachStrideHasAFileOfItsOwnWhichReleaseEmpties(t *testing.T) {
 	defer Unmap(other)
 	data[page] = 7
 	require.EqualValues(t, 7, other[0])
-	Release(data)
+	Release(data[:page+1]) // a region need not end with its page
 	require.Zero(t, other[0])
 }
 

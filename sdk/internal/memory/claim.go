@@ -28,11 +28,15 @@ type Claim struct {
 }
 
 // Alloc maps size zeroed bytes.
-func (r *Registry) Alloc(size int) (*Claim, error) {
+func (r *Registry) Alloc(size int) (*Claim, error) { return r.AllocSlab(size, wholePages(size)) }
+
+// AllocSlab is Alloc for memory that holds a region in each stride bytes.
+func (r *Registry) AllocSlab(size, stride int) (*Claim, error) {
 	m, err := Map(size)
 	if err != nil {
 		return nil, err
 	}
+	m.share(stride, r.Sharing)
 	return r.claim(&block{data: m.Data, mapping: m, writable: true})
 }
 

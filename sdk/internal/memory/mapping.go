@@ -23,8 +23,9 @@ const hugePage = 2 << 20
 
 // Mapping is memory outside the Go heap.
 type Mapping struct {
-	Data  []byte
-	whole []byte
+	Data   []byte
+	whole  []byte
+	shared bool // files may lie over it
 }
 
 // Map returns size zeroed bytes, starting on a page boundary.
@@ -71,14 +72,14 @@ func explainShortage(err error) error {
 
 // Discard gives the pages back and keeps the addresses.
 func (m *Mapping) Discard() {
-	if m.whole != nil {
+	if m.unshare(); m.whole != nil {
 		_ = unix.Madvise(m.whole, unix.MADV_DONTNEED) // if not, they only stay a while longer
 	}
 }
 
 // Close unmaps the memory.
 func (m *Mapping) Close() {
-	if m.whole != nil {
+	if m.unshare(); m.whole != nil {
 		_ = unix.Munmap(m.whole) // it fails only for a range that is not a mapping
 		m.whole = nil
 	}

@@ -10,12 +10,16 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/memfd"
 	"github.com/weft-fabric/weft/sys"
 )
 
 // Registry keeps every block registered on every device that needs that, so that
 // posting never has to ask. It is safe for concurrent use; the zero value is ready.
 type Registry struct {
+	// Sharing says which of the memory from Alloc peers can map. It is set before the first.
+	Sharing memfd.Policy
+
 	// roster is held to read while a block is added or freed, and to write while a device
 	// is, or a registration is replaced.
 	roster  sync.RWMutex

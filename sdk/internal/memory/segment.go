@@ -56,6 +56,9 @@ func (s Segment) Bytes() []byte {
 	return s.data
 }
 
+// Leased returns the memory of a segment that is on the heap or Mapped, for whoever holds its region's lease.
+func (s Segment) Leased() []byte { return s.data }
+
 // Local describes a segment of a region to a device.
 func (s Segment) Local(d *Domain) ([]byte, device.Desc) { return s.data, s.region.block.desc(d) }
 

@@ -111,7 +111,7 @@ func (o *Op) Admit(owner *Owner, kind Kind, caller *Caller, local memory.Segment
 		owner.underway++
 	}
 	if refusal == nil {
-		refusal = caller.Watch.ended()
+		refusal = caller.Watch.Ended()
 	}
 	if region := local.Region(); refusal == nil && region != nil {
 		if o.leases = region.Lease(); !o.leases {

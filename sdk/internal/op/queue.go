@@ -41,8 +41,8 @@ func (t *Table) NewQueue(depth int) *Queue {
 	return q
 }
 
-// ended returns why the watch, which may be nil, takes no new operation.
-func (w *Watch) ended() error {
+// Ended returns why the watch, which may be nil, takes no new operation.
+func (w *Watch) Ended() error {
 	if w == nil {
 		return nil
 	}
@@ -115,12 +115,7 @@ func (q *Queue) cancel(w *Watch, err error) {
 // complete reports whether it woke a parked goroutine.
 func (q *Queue) complete(r *Result, w *Watch) (woke bool) {
 	q.mu.Lock()
-	if w.ops--; w.ops == 0 && w != q.watch && w.stop != nil {
-		w.stop()
-	}
-	if q.underway--; q.underway == 0 && q.rails.Load() != 0 {
-		q.rails.Store(0)
-	}
+	q.vacate(w, 1)
 	if len(q.results) == cap(q.results) && q.taken > len(q.results)/2 {
 		q.results, q.taken = slices.Delete(q.results, 0, q.taken), 0
 	}
@@ -128,6 +123,16 @@ func (q *Queue) complete(r *Result, w *Watch) (woke bool) {
 	woke = q.wake()
 	q.mu.Unlock()
 	return woke
+}
+
+// vacate gives up the places of operations that have ended. It needs mu.
+func (q *Queue) vacate(w *Watch, places int) {
+	if w.ops -= places; w.ops == 0 && w != q.watch && w.stop != nil {
+		w.stop()
+	}
+	if q.underway -= places; q.underway == 0 && q.rails.Load() != 0 {
+		q.rails.Store(0)
+	}
 }
 
 func (q *Queue) wake() (woke bool) {

@@ -105,7 +105,10 @@ func (p *Peer) WritesDrained() bool {
 // accessesArrived reports whether all that an ended peer sent over its retired links is in.
 func (p *Peer) accessesArrived() bool {
 	gone := p.Fate.Gone()
-	if p.Traits.HostLocal && p.EveryLink((*rail.Link).Vanished) || gone && p.Traits.Listens && p.EveryLink((*rail.Link).Disconnected) {
+	if p.Traits.HostLocal {
+		return !slices.ContainsFunc(p.Links, (*rail.Link).Writing)
+	}
+	if gone && p.Traits.Listens && p.EveryLink((*rail.Link).Disconnected) {
 		return true
 	}
 	// Its node ends the old peer, if it has not, and the answer comes behind the last write.

@@ -151,7 +151,7 @@ func (p *Peer) ping(clock, silent time.Duration) {
 	if p.watch != reading || v.pinged || !p.Has(wire.Pings) || p.Traits.Hardware {
 		return
 	}
-	reachable := silent >= p.table.lastChance()
+	reachable := silent >= p.table.lastChance() || p.Traits.HostLocal
 	p.onControlSocket(func(fd descriptor.FD) {
 		if traffic, ok := descriptor.TrafficAt(fd); ok && traffic.SinceAck < silent-p.Common.Doubt() {
 			reachable = true

@@ -75,10 +75,7 @@ func (p *poller) standBy(pause time.Duration) {
 
 // run is the background goroutine.
 func (p *poller) run() {
-	nap, longestNap := standby, maxNap
-	if p.Doorbell {
-		longestNap = maxSleep
-	}
+	nap := standby
 	var stoodBy time.Duration
 	for eager := true; ; {
 		if p.Device.Rest(); p.stopping.Load() {
@@ -114,7 +111,7 @@ func (p *poller) run() {
 			limit = standby
 		} else if !p.Device.Wakes() {
 			// Devices that nap alike wake together, which costs one wake-up.
-			limit, nap = nap-p.driver.scheduler.Now()%nap, min(2*nap, longestNap)
+			limit, nap = nap-p.driver.scheduler.Now()%nap, min(2*nap, maxNap)
 		}
 		if eager = p.park(limit); eager {
 			nap = standby
@@ -142,7 +139,7 @@ func (p *poller) relieved() bool {
 func (p *poller) spin(eager bool) (most rail.Activity) {
 	p.spinning.Store(true)
 	defer p.spinning.Store(false)
-	policy := spinPolicy{least: p.StaysAwake}
+	var policy spinPolicy
 	defer policy.stop()
 	for round := 0; !p.claimed.Load() && !p.stopping.Load(); round++ {
 		if round == disarmAfter {
@@ -152,7 +149,7 @@ func (p *poller) spin(eager bool) (most rail.Activity) {
 		if p.driver.Wake(marked); p.driver.helper.Help() {
 			found = max(found, rail.Traffic)
 		}
-		if most = max(most, found); found == rail.Chatter && !p.Doorbell {
+		if most = max(most, found); found == rail.Chatter {
 			eager = false
 		}
 		if most < rail.Traffic && !eager {

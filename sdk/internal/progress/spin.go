@@ -37,8 +37,7 @@ var spinners atomic.Int32
 
 // spinPolicy decides how long a goroutine keeps polling.
 type spinPolicy struct {
-	least  time.Duration // how long it must, whatever it finds
-	waiter bool          // it has claimed the device
+	waiter bool // it has claimed the device
 
 	last    time.Duration // the end of the last round
 	active  time.Duration // the last sign of work
@@ -83,7 +82,7 @@ func (p *spinPolicy) keepOn(d *poller, found rail.Activity) bool {
 	case p.frugal:
 		limit = 0
 	}
-	if at-p.active > max(limit, p.least) {
+	if at-p.active > limit {
 		d.misses.Add(1)
 		return false
 	}
@@ -93,7 +92,7 @@ func (p *spinPolicy) keepOn(d *poller, found rail.Activity) bool {
 	}
 	// The kernel tends to wake a peer on the core of whoever woke it, where a
 	// long spin would only keep it from answering.
-	if (limit > idleSpin || p.least > 0) && at-max(p.active, p.shared) > shareEvery {
+	if (limit > idleSpin || d.HostLocal) && at-max(p.active, p.shared) > shareEvery {
 		d.driver.scheduler.YieldCore()
 		at = d.driver.scheduler.Now()
 		p.shared = at

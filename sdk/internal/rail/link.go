@@ -233,7 +233,7 @@ func (l *Link) chunkEnded(p *Post, started bool, err error) {
 // earlier says that the post was made on a connection that has been dropped since. It needs both locks.
 func (l *Link) fault(err error, earlier bool) {
 	switch r := l.Rail; {
-	case l.IsDown() || errors.Is(err, device.ErrAgain):
+	case l.IsDown() || errors.Is(err, device.ErrAgain) || errors.Is(err, device.ErrKeyClosed) || errors.Is(err, device.ErrBadPage):
 	case !r.Shared:
 		l.Fail(err)
 	case !l.Foreign:

@@ -54,9 +54,6 @@ func (l *Link) open(to Target) error {
 			d.Evict(old)
 		}
 	}
-	if r.Shared && r.HostLocal {
-		r.drain()
-	}
 	hello := binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint64(nil, uint64(to.Dial)), uint16(l.Index))
 	route, err := r.Device.OpenLink(to.Name, hello)
 	if err != nil {

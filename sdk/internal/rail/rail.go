@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -101,6 +102,7 @@ type Rail struct {
 	wideLinks int     // whose receives are not narrow
 	faulted   []*Link // to reconnect at the end of the step
 	parting   []parting
+	writers   []*Link // that were closed with their peer inside a write
 }
 
 // New makes a rail with its receives posted, since a peer may send as soon as it has
@@ -137,7 +139,7 @@ func New(c Config) (*Rail, error) {
 }
 
 // Close closes the device, whose links are all down and which nobody drives any more. It
-// reports whether a peer can still reach memory that was posted.
+// reports whether a peer can still reach memory.
 func (r *Rail) Close() (reachable bool, err error) {
 	r.Table.Scheduler.Lock(&r.mu)
 	defer r.mu.Unlock()
@@ -149,16 +151,13 @@ func (r *Rail) Close() (reachable bool, err error) {
 	r.Registry.RemoveDevice(r.Domain)
 	err = r.Device.Close()
 	flying := r.slots.flying()
-	if r.OutlivesClose && len(flying) > 0 {
-		return true, err
-	}
 	for _, s := range flying {
 		r.hold(s.link.owner)
 		r.finish(s, op.ErrClosed)
 	}
 	r.letGo()
 	r.pools.close()
-	return false, err
+	return slices.ContainsFunc(r.writers, (*Link).Writing), err
 }
 
 // Exclusively runs f under the rail's lock, unless the device is closed, and reports whether it did.

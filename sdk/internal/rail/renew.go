@@ -65,7 +65,7 @@ func (r *Rail) Unpin() {
 func (r *Rail) beginRenewal() bool {
 	r.roster.mu.Lock()
 	defer r.roster.mu.Unlock()
-	if _, can := r.Device.(device.Renewer); !can || r.HostLocal || r.roster.renewing || r.roster.links+r.roster.pins > 0 {
+	if _, can := r.Device.(device.Renewer); !can || r.roster.renewing || r.roster.links+r.roster.pins > 0 {
 		return false
 	}
 	r.roster.renewing = true

@@ -1,34 +1,31 @@
 package rail
 
 import (
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
-	"github.com/weft-fabric/weft/sdk/internal/op"
 )
 
 // retire closes a link that is down. renews says that its shared endpoint is to be replaced.
 func (l *Link) retire(cause error, renews bool) {
 	r := l.Rail
 	l.owner.Lock()
-	survives, route, orderly := !l.peer.Doomed(), l.route, l.peer.Quiesced() || errors.Is(cause, op.ErrClosed)
+	survives, route := !l.peer.Doomed(), l.route
 	l.owner.Unlock()
 	if survives {
 		r.Table.Log.Warn("link down", "peer", l.owner.Name, "device", r.Info.Name, "reason", cause)
 	}
-	witness, ok := route.(device.Witness)
-	vanished := ok && !orderly && witness.Vanished()
 	if route != nil {
-		r.Exclusively(func() { l.close(cause, renews, vanished) })
+		r.Exclusively(func() { l.close(cause, renews) })
 	}
 	if renews {
 		r.endRenewal()
 	}
 
+	writing := l.Writing()
 	l.owner.Lock()
-	if l.state = Abandoned; route == nil || !r.Shared || renews || vanished || r.Hardware {
+	if l.state = Abandoned; route == nil || !r.Shared && !writing || renews || r.Hardware {
 		l.state = Retired
 	}
 	l.peer.LinkRetired(l)
@@ -39,14 +36,16 @@ func (l *Link) retire(cause error, renews bool) {
 	}
 }
 
-// close needs the rail's lock, as does all that follows but Vanished and Tidy.
-func (l *Link) close(cause error, renews, vanished bool) {
+// close needs the rail's lock, as does all that follows but Tidy.
+func (l *Link) close(cause error, renews bool) {
 	r := l.Rail
 	if !r.Shared {
 		l.endReads()
 		r.refill = slices.DeleteFunc(r.refill, func(s *slot) bool { return s.link == l })
 		l.route.Close()
-		delete(r.owners, l.route)
+		if delete(r.owners, l.route); l.Writing() {
+			r.writers = append(slices.DeleteFunc(r.writers, func(l *Link) bool { return !l.Writing() }), l)
+		}
 		// verbs may have left an event for it, which must not meet a new endpoint at its address.
 		r.readEvents()
 	}
@@ -54,11 +53,7 @@ func (l *Link) close(cause error, renews, vanished bool) {
 		r.renew(cause)
 	}
 	r.hold(l.owner)
-	// shm ends operations in order, so one that was answered may yet end, and
-	// store its bytes, if it waits behind another peer's.
-	// It also keeps them queued, and would crash on them without their address.
-	queued := vanished && l.flying.Len() > 0
-	if !r.Shared || vanished && r.InFlight() == 0 {
+	if !r.Shared {
 		for l.flying.Len() > 0 {
 			r.finish(l.flying.Front().Value.slot, cause)
 		}
@@ -70,15 +65,9 @@ func (l *Link) close(cause error, renews, vanished bool) {
 		l.width = narrow
 		r.wideLinks--
 	}
-	if l.member.Unlink(); r.Shared && !queued {
+	if l.member.Unlink(); r.Shared {
 		r.part(l, l.route)
 	}
-}
-
-// Vanished reports whether the other end of a retired link is known to exist no more. It needs no lock.
-func (l *Link) Vanished() bool {
-	witness, ok := l.route.(device.Witness)
-	return l.route == nil || ok && witness.Vanished()
 }
 
 // maxFruitless is how many polls may pass a socket over: one serves a hundred, in turn.

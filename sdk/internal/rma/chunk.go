@@ -95,7 +95,7 @@ func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err e
 
 // served follows a chunk that the peer's side carried out.
 func (m *Mover) served(l *rail.Link) {
-	if !l.Rail.Hardware { // a device would serve it even if its process were stopped
+	if !l.Rail.Hardware && !l.Rail.HostLocal { // on those it would land even if its process were stopped
 		m.Hear(l, l.LandedAt)
 	}
 	if m.connected != nil {
@@ -169,7 +169,7 @@ func (ch *chunk) repeatable(started bool) bool {
 
 func (ch *chunk) failed(started bool, err error) {
 	switch m := ch.transfer.Mover; {
-	case !ch.repeatable(started):
+	case errors.Is(err, device.ErrKeyClosed) || errors.Is(err, device.ErrBadPage) || !ch.repeatable(started):
 		ch.fail(err)
 	case ch.post.Kind == rail.Probe:
 		ch.stop() // the next turn sends another

@@ -152,6 +152,17 @@ func (m *Mover) Tick(clock time.Duration) {
 	}
 }
 
+// CountCopied notes bytes that were copied to or from a mapping of the peer's window, with no post.
+func (m *Mover) CountCopied(kind op.Kind, bytes int) {
+	if kind == op.Write {
+		m.moved.written += uint64(bytes)
+	} else {
+		m.moved.read += uint64(bytes)
+	}
+	m.Links[0].Rail.CountCopied(bytes)
+	m.NeedTick()
+}
+
 // Report tells the peer what this node has moved in its windows, if that is news.
 func (m *Mover) Report() {
 	if m.moved != m.reported && m.Has(wire.Reports) {

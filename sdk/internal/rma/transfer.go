@@ -304,6 +304,8 @@ func (t *Transfer) suspect(err error) {
 	var short rail.Shortage
 	switch {
 	case t.Ended() || t.doubt != nil:
+	case errors.Is(err, device.ErrKeyClosed):
+		t.End(op.ErrRevoked) // its owner did not wait for this node's answer
 	case t.Mover.Foreign() && errors.Is(err, sys.FI_ECANCELED):
 		t.End(fmt.Errorf("%w; the peer may be gone, or the key, range or rights of this or a concurrent operation wrong", err))
 	case t.Mover.Foreign() || errors.As(err, &short):

@@ -3,8 +3,6 @@
 package traits
 
 import (
-	"time"
-
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sys"
 )
@@ -24,8 +22,8 @@ type Traits struct {
 	// Paced says that a packet waits behind the RMA in flight, which moves at the pace
 	// of a network or of the peer's processor: see package flow.
 	Paced bool
-	// HostLocal says that peers must share the host, the user and the library's
-	// release. It also means no FI_MR_VIRT_ADDR, with which shm checks no key or range.
+	// HostLocal says that peers must share the host and the user. They meet through a file, and
+	// each touches the other's memory with its own processor: see device.Mapper.
 	HostLocal bool
 	// Hardware says that a device checks keys on every packet, so that closing a
 	// registration stops remote access at once; tcp checks only when a write
@@ -54,16 +52,12 @@ type Traits struct {
 	// AtomicsStall says that an atomic which is sent again can stop its connection for good, as on
 	// Soft-RoCE, whose timer resends what was not lost. Only an open device knows.
 	AtomicsStall bool
-	// Doorbell says that there is no wait descriptor, and that senders ring instead.
-	Doorbell bool
 	// Restless says that the wait descriptor is of no use: after its first event it
 	// stays readable, since only fi_cq_sread drains and arms it.
 	Restless bool
 	// Aborts says that the provider ends the process on a fault of its own traffic,
 	// such as a greeting to an absent peer, unless it has an event queue to report to.
 	Aborts bool
-	// OutlivesClose says that a peer can reach posted buffers after the endpoint is closed.
-	OutlivesClose bool
 	// FewReceives says that each peer has few, and that a packet must find one. A miss
 	// costs the sender a pause, and with atomics in flight Soft-RoCE may never resume.
 	FewReceives bool
@@ -87,9 +81,6 @@ type Traits struct {
 	// Receives is the number of buffers posted on each endpoint, and Window the
 	// unacknowledged packets that one peer may have.
 	Receives, Window int
-	// StaysAwake is how long a device must be polled once its doorbell has rung, since senders
-	// then post for a while without ringing again.
-	StaysAwake time.Duration
 	// Polls is how often one call into C polls an empty queue.
 	Polls int
 }
@@ -107,8 +98,8 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 			t.Receives = 4 // a stream only waits when there is none, and each peer has its own
 		}
 	case config.SHM:
-		t.HostLocal, t.Atomics, t.Doorbell, t.OutlivesClose, t.Paced, t.Inject = true, true, true, true, true, true
-		t.Packet, t.Eager, t.Receives, t.Polls, t.StaysAwake = 4<<10, 16<<10, 128, 24, 200*time.Microsecond
+		t.HostLocal, t.Inject = true, true
+		t.Packet, t.Window, t.Receives, t.Polls = 16<<10, 64, 4, 64
 	case config.Verbs:
 		t.UsesIP, t.Connected, t.Hardware, t.Atomics, t.Polls = true, true, true, msg, 4
 		t.WritesPerLink = true

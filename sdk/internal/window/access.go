@@ -112,9 +112,10 @@ func (s *Spec) Check() (total int, err error) {
 type access struct {
 	rma.Transfer
 	accessState
-	place list.Link[*access] // on Remote.accesses
-	wait  list.Link[*access] // on Remote.flushes or Remote.barred
-	part  list.Link[*access] // among its whole's
+	place  list.Link[*access] // on Remote.accesses
+	wait   list.Link[*access] // on Remote.flushes or Remote.barred
+	part   list.Link[*access] // among its whole's
+	helped list.Link[*access]
 }
 
 type accessState struct {
@@ -129,6 +130,8 @@ type accessState struct {
 	change  Change
 	seen    uint64 // what an atomic's loop has found
 	round   round
+
+	copying copying
 }
 
 // Begin starts an operation that Check has passed with this total, or ends it at once.
@@ -143,7 +146,7 @@ func (rs *Remotes) admit(s *Spec, total int, caller *op.Caller) *access {
 	if a == nil {
 		a = new(access)
 		a.Init(a)
-		a.Mover, a.place.Value, a.wait.Value, a.part.Value = rs.Mover, a, a, a
+		a.Mover, a.place.Value, a.wait.Value, a.part.Value, a.helped.Value = rs.Mover, a, a, a, a
 	}
 	rs.serial++
 	a.remote, a.serial, a.Total, a.Target, a.Offset, a.Pages = r, rs.serial, total, &r.target, s.Offset, s.Pages

@@ -76,6 +76,26 @@ func (c *Change) within(container uint64, inset int64) (old, next uint64) {
 	return old, container&^(bits<<shift) | c.apply(old)&bits<<shift
 }
 
+// carryOut does the change with the CPU, and returns the word's old value.
+func (c *Change) carryOut(container []byte, inset int64) uint64 {
+	word := memory.Word(container)
+	if c.Op == Add && c.Width == 8 {
+		return word.Add(c.Value) - c.Value
+	}
+	for {
+		seen := word.Load()
+		if old, next := c.within(seen, inset); next == seen || word.CompareAndSwap(seen, next) {
+			return old
+		}
+	}
+}
+
+// fits reports whether a word of the change's width, which is 4 or 8, can be at offset.
+func (c *Change) fits(offset int64, window *wire.Attachment) bool {
+	inset := inset(offset, window)
+	return inset&int64(c.Width-1) == 0 && offset >= inset && offset-inset <= window.Length-8
+}
+
 func (c *Change) check(offset int64, window *wire.Attachment) error {
 	switch {
 	case c.Op > MaskedCompareAndSwap || c.Width != 4 && c.Width != 8:
@@ -209,11 +229,7 @@ func (g *Guest) serveAtomic(a *attachment, id wire.RequestID, r *wire.Request) {
 	var reply wire.Reply
 	inset := inset(offset, &info)
 	err := w.Memory.Slice(int(offset-inset), 8).Touch(func(container []byte) {
-		for word, done := memory.Word(container), false; !done; {
-			seen, next := word.Load(), uint64(0)
-			reply.Value, next = c.within(seen, inset)
-			done = next == seen || word.CompareAndSwap(seen, next)
-		}
+		reply.Value = c.carryOut(container, inset)
 	})
 	if err != nil {
 		g.AnswerError(id, err)

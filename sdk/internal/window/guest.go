@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
@@ -40,6 +41,7 @@ type attachment struct {
 	guest  *Guest
 
 	// Under the guest's lock.
+	key        device.Key  // on its first link
 	admissions uint64      // its Attaches that were granted
 	keyless    bool        // it was given no grants
 	recalled   bool        // it has been asked to let go
@@ -182,7 +184,9 @@ func (g *Guest) admit(w *Window, id wire.RequestID, grants []wire.Grant, rekeyin
 			g.attached = make(map[wire.WindowID]*attachment)
 		}
 		g.attached[w.ID], a.admissions, a.keyless = a, a.admissions+1, info.Keyless && (a.keyless || a.admissions == 0)
-		a.draining.Unlink()
+		if a.draining.Unlink(); len(grants) > 0 {
+			a.key = keyOf(grants)
+		}
 		g.Answer(id, &wire.Reply{Value: info.Word(), Grants: grants})
 	}
 }
@@ -275,6 +279,9 @@ func (g *Guest) Release(h memory.Hazard) {
 
 func (a *attachment) detach(h memory.Hazard) {
 	g, w := a.guest, a.window
+	if h != memory.Harmless && a.gated() && !a.writing() {
+		h = memory.Harmless
+	}
 	delete(g.attached, w.ID)
 	a.draining.Unlink()
 	g.table.mu.Lock()

@@ -51,7 +51,7 @@ type attachRequest struct {
 // Lose follows the end of the guest's peer, and reports whether windows wait to see it done.
 func (g *Guest) Lose() (awaited bool) {
 	t := g.table
-	if !g.Traits.Shared || g.Quiesced() || t.Closing() {
+	if !g.Traits.Shared && !g.Traits.HostLocal || g.Quiesced() || t.Closing() {
 		return false
 	}
 	lw := &lostWriter{guest: g, review: make(chan struct{}, 1)}
@@ -59,7 +59,7 @@ func (g *Guest) Lose() (awaited bool) {
 	defer t.mu.Unlock()
 	for _, a := range g.attachments() {
 		w := a.window
-		if !w.Writable || a.keyless || a.draining.Linked() {
+		if !w.Writable || a.keyless || a.draining.Linked() || a.gated() && !a.writing() {
 			continue
 		}
 		key := &strayKey{writer: lw, window: w}

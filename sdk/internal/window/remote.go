@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
@@ -21,6 +22,7 @@ type Remotes struct {
 	*rma.Mover
 	byID   map[wire.WindowID]*Remote
 	serial uint64 // orders its accesses
+	helper helper
 
 	spare          list.Spare[access]
 	spareCompounds list.Spare[compound]
@@ -38,6 +40,7 @@ type Remote struct {
 	Peer *Remotes
 	ID   wire.WindowID
 	Info wire.Attachment
+	view *device.View // nil unless the device may map it
 
 	secret     wire.Secret
 	target     rma.Target
@@ -149,6 +152,7 @@ func (rs *Remotes) NoteAttachment(asked session.Asked, reply *wire.Reply) error 
 		r = &Remote{Peer: rs, ID: asked.Window, secret: asked.Secret, Info: info}
 		r.target = rma.Target{Source: rma.Source{Window: r.ID}, Grants: reply.Grants, Persistent: info.Persistent, Keyless: info.Keyless, ServesWrites: info.ServesWrites}
 		rs.byID[r.ID] = r
+		r.choosePath()
 	}
 	if r.admissions++; asked.Request != nil {
 		r.holds++

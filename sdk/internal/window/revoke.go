@@ -3,6 +3,7 @@ package window
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/memory"
@@ -45,6 +46,9 @@ func (w *Window) BeginRevoke() {
 		a.guest.Lock()
 		a.recall(wire.Withdrawn)
 		a.guest.UnlockAndPost()
+	}
+	if slices.ContainsFunc(guests, (*attachment).gated) {
+		w.busy.Go(t.Scheduler, w.bar)
 	}
 	if len(guests) > 0 && !w.Writable && !exported {
 		w.busy.Go(t.Scheduler, w.divert)

@@ -82,7 +82,7 @@ type exports struct {
 // Expose opens a window. It holds a lease on the region until it is revoked.
 func (t *Table) Expose(s memory.Segment, writable bool) (*Window, error) {
 	w := &Window{Secret: wire.NewSecret(), Memory: s, Writable: writable, table: t, revoked: make(chan struct{}), freed: make(chan struct{})}
-	if w.exposure = (rma.Exposure{Memory: s, Access: device.RemoteRead}); writable {
+	if w.exposure = (rma.Exposure{Memory: s, Access: device.RemoteRead | device.RemoteMap}); writable {
 		w.exposure.Access |= device.RemoteWrite
 	}
 	if !t.add(w) {

@@ -4,15 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
-	"time"
 
 	"github.com/weft-fabric/weft/config"
-	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sys"
@@ -22,26 +18,7 @@ const (
 	efaNameSize = 32
 	// efaIdentity is the GID and the queue pair, which a new process may get again.
 	efaIdentity = 18
-
-	// shmPrefix starts our shm names. A name is a file in /dev/shm, and a peer
-	// restarted under an old one would lose messages, so each is random.
-	shmScheme, shmPrefix = "fi_shm://", "weft-"
 )
-
-var shmFile = regexp.MustCompile(`^` + shmPrefix + `[0-9a-f]{16}$`)
-
-func freshName() wire.Name {
-	return fmt.Appendf(nil, "%s%s%016x\x00", shmScheme, shmPrefix, wire.Random())
-}
-
-// fileOf returns the file of an shm name, or "" if the name is not one of ours.
-func fileOf(name wire.Name) string {
-	file, hasScheme := bytes.CutPrefix(name, []byte(shmScheme))
-	if file, ends := bytes.CutSuffix(file, []byte{0}); hasScheme && ends && shmFile.Match(file) {
-		return string(file)
-	}
-	return ""
-}
 
 // IP reads a name that is a sockaddr_in or a sockaddr_in6.
 func IP(name wire.Name) (netip.AddrPort, bool) {
@@ -87,10 +64,6 @@ func CheckName(provider config.Provider, name wire.Name) error {
 		if ip.Addr().IsUnspecified() || ip.Addr().IsMulticast() || ip.Port() == 0 {
 			return fmt.Errorf("the fabric address %v names no one endpoint", ip)
 		}
-	case config.SHM:
-		if fileOf(name) == "" {
-			return errors.New("the fabric address is not that of a Weft node on shm")
-		}
 	case config.EFA, config.EFADirect:
 		if len(name) != efaNameSize || [16]byte(name) == [16]byte{} {
 			return fmt.Errorf("a fabric address of %d bytes is not one of %s, which has %d and starts with a GID", len(name), provider, efaNameSize)
@@ -113,14 +86,11 @@ func DescribeName(provider config.Provider, name wire.Name) string {
 
 // Address is an entry of the address vector. Peers at one endpoint share it.
 type Address struct {
-	worker    *Worker
-	name      wire.Name
-	addrs     []sys.Addr // the first is posted to
-	neighbour *neighbour
-	holders   int
-	evicted   bool
-	bell      bell
-	rungAt    time.Time
+	worker  *Worker
+	name    wire.Name
+	addr    sys.Addr
+	holders int
+	evicted bool
 }
 
 func (w *Worker) identity(name wire.Name) string {
@@ -142,8 +112,7 @@ func (w *Worker) Displaced(name wire.Name) device.Link {
 // Evict implements [device.Displacer].
 func (*Worker) Evict(link device.Link) { link.(*Address).Evict() }
 
-// lookUp returns the entry for a checked name. On shm the
-// completion queue must have been drained, since old entries may be removed.
+// lookUp returns the entry for a checked name.
 func (w *Worker) lookUp(name wire.Name) (*Address, error) {
 	if a := w.addresses[w.identity(name)]; a != nil {
 		a.holders++
@@ -153,32 +122,11 @@ func (w *Worker) lookUp(name wire.Name) (*Address, error) {
 		return nil, errFamily
 	}
 	name = w.inOwnZone(name)
-	a := &Address{worker: w, name: bytes.Clone(name), holders: 1}
-	spellings := []wire.Name{name}
-	if w.traits.HostLocal {
-		if err := descriptor.Need(2); err != nil {
-			return nil, err
-		}
-		for _, old := range w.addresses {
-			old.evictIfIdle()
-		}
-		// On 1.17, an absent peer would get the same fi_addr as the next one.
-		if a.neighbour = w.neighbour.meet(name); !present(name) {
-			a.Evict()
-			return nil, errors.New("the peer's shared memory is gone")
-		}
-		if a.bell = bellOf(name); a.neighbour != nil && a.neighbour != w.neighbour {
-			spellings = []wire.Name{secondSpelling(name), name}
-		}
+	addr, err := w.insert(name)
+	if err != nil {
+		return nil, err
 	}
-	for _, spelling := range spellings {
-		addr, err := w.insert(spelling)
-		if err != nil {
-			a.Evict()
-			return nil, err
-		}
-		a.addrs = append(a.addrs, addr)
-	}
+	a := &Address{worker: w, name: bytes.Clone(name), addr: addr, holders: 1}
 	w.addresses[w.identity(name)] = a
 	return a, nil
 }
@@ -208,14 +156,7 @@ func (a *Address) Reconnect() {
 
 // Close gives up one OpenLink. Nothing may be in flight for it.
 func (a *Address) Close() {
-	a.holders--
-	a.evictIfIdle()
-}
-
-// evictIfIdle keeps the entry of an shm endpoint that still exists: anything
-// that came from it after the removal would crash the provider.
-func (a *Address) evictIfIdle() {
-	if a.holders == 0 && (!a.worker.traits.HostLocal || !present(a.name)) {
+	if a.holders--; a.holders == 0 {
 		a.Evict()
 	}
 }
@@ -225,39 +166,6 @@ func (a *Address) Evict() {
 	if w := a.worker; !a.evicted {
 		a.evicted = true
 		delete(w.addresses, w.identity(a.name))
-		for i := range a.addrs {
-			_ = sys.AvRemove(w.av, &a.addrs[i], 1, 0) // at worst the entry stays, unused
-		}
-		if a.neighbour != nil {
-			w.neighbour.letGo(a.neighbour)
-		}
+		_ = sys.AvRemove(w.av, &a.addr, 1, 0) // at worst the entry stays, unused
 	}
-}
-
-// ring wakes the targets of a batch, unless they were woken lately.
-func (w *Worker) ring(posts []device.Post) {
-	var at time.Time
-	for i := range posts {
-		a, ok := posts[i].Link.(*Address)
-		if ok && at.IsZero() {
-			at = time.Now()
-		}
-		if ok && at.Sub(a.rungAt) >= w.traits.StaysAwake/2 {
-			a.rungAt = at
-			w.presence.ring(a.bell)
-		}
-	}
-}
-
-// Vanished reports whether the entry's endpoint is known to exist no more, which
-// only shm can tell, and then removes the file that its process left. It waits
-// a moment for a process that is dying, and may be called at any time.
-func (a *Address) Vanished() bool {
-	for tries := 0; a.worker.traits.HostLocal && tries < 40; tries++ {
-		if !present(a.name) {
-			return true
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-	return false
 }

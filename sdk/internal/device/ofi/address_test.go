@@ -20,24 +20,21 @@ var (
 )
 
 func TestCheckNameAdmitsOnlyTheProvidersOwnForm(t *testing.T) {
-	providers := []config.Provider{config.TCP, config.Verbs, config.SHM, config.EFA, config.EFADirect}
+	providers := []config.Provider{config.TCP, config.Verbs, config.EFA, config.EFADirect}
 	for what, test := range map[string]struct {
 		name wire.Name
 		good []config.Provider
 	}{
-		"IPv4":                 {inet(80, 127, 0, 0, 1), providers[:2]},
-		"IPv6":                 {inet6, providers[:2]},
-		"shm":                  {freshName(), providers[2:3]},
-		"EFA":                  {efaName, providers[3:]},
-		"empty":                {},
-		"a wildcard":           {name: inet(80, 0, 0, 0, 0)},
-		"multicast":            {name: inet(80, 224, 0, 0, 1)},
-		"no port":              {name: inet(0, 127, 0, 0, 1)},
-		"short IPv6":           {name: inet6[:16]},
-		"short EFA":            {name: efaName[:efaIdentity]},
-		"no GID":               {name: make(wire.Name, efaNameSize)},
-		"shm with no end":      {name: bytes.TrimSuffix(freshName(), []byte{0})},
-		"another file for shm": {name: wire.Name("fi_shm://../../weft-0123456789abcdef\x00")},
+		"IPv4":       {inet(80, 127, 0, 0, 1), providers[:2]},
+		"IPv6":       {inet6, providers[:2]},
+		"EFA":        {efaName, providers[2:]},
+		"empty":      {},
+		"a wildcard": {name: inet(80, 0, 0, 0, 0)},
+		"multicast":  {name: inet(80, 224, 0, 0, 1)},
+		"no port":    {name: inet(0, 127, 0, 0, 1)},
+		"short IPv6": {name: inet6[:16]},
+		"short EFA":  {name: efaName[:efaIdentity]},
+		"no GID":     {name: make(wire.Name, efaNameSize)},
 	} {
 		var good []config.Provider
 		for _, provider := range providers {
@@ -56,16 +53,15 @@ func TestDescribeName(t *testing.T) {
 }
 
 func FuzzCheckName(f *testing.F) {
-	for _, name := range []wire.Name{inet(80, 127, 0, 0, 1), inet6, efaName, freshName()} {
+	for _, name := range []wire.Name{inet(80, 127, 0, 0, 1), inet6, efaName} {
 		f.Add([]byte(name))
 	}
 	f.Fuzz(func(t *testing.T, name []byte) {
-		for _, provider := range []config.Provider{config.TCP, config.SHM, config.EFADirect, config.Other("cxi")} {
+		for _, provider := range []config.Provider{config.TCP, config.EFADirect, config.Other("cxi")} {
 			if CheckName(provider, name) == nil {
 				assert.LessOrEqual(t, len(name), wire.MaxName)
 				assert.NotEmpty(t, (&Worker{provider: provider}).identity(name))
 			}
 		}
-		assert.NotContains(t, fileOf(name), "/")
 	})
 }

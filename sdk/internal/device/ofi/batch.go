@@ -125,9 +125,6 @@ func (w *Worker) Run(posts []device.Post, patient bool) []device.Completion {
 	for i := 0; m.header.refused != 0 && i < len(posts); i++ {
 		posts[i].Err = outcome(m.calls[i].result)
 	}
-	if w.traits.Doorbell {
-		w.ring(posts)
-	}
 	if len(w.queues) > 1 && foundNothing(n) {
 		n = w.pollOtherQueues()
 	}
@@ -147,7 +144,7 @@ func outcome(result int64) error {
 	case 0:
 		return nil
 	case -int64(sys.FI_ENOMEM):
-		return device.ErrAgain // a full queue, as verbs and shm 1.17 sometimes put it
+		return device.ErrAgain // a full queue, as verbs sometimes puts it
 	}
 	return sys.ErrnoOf(int(result))
 }

@@ -14,7 +14,7 @@ func (w *Worker) route(link device.Link) (*sys.FidEp, sys.Addr) {
 	case *Endpoint:
 		return link.ep, sys.FI_ADDR_UNSPEC
 	case *Address:
-		return w.shared.ep, link.addrs[0]
+		return w.shared.ep, link.addr
 	}
 	return w.shared.ep, sys.FI_ADDR_UNSPEC
 }

@@ -102,9 +102,7 @@ func hintsFor(provider config.Provider, endpoint config.Endpoint, source Source,
 			q.hints.Mode = sys.FI_CONTEXT | sys.FI_CONTEXT2 | sys.FI_RX_CQ_DATA | uint64(provider.Mode())
 		}},
 		hint{"the provider needs a way of registering memory that Weft lacks (hint domain_attr.mr_mode)", func(q *query) {
-			if q.hints.DomainAttr.MrMode = mrModes; t.HostLocal {
-				q.hints.DomainAttr.MrMode &^= sys.FI_MR_VIRT_ADDR
-			}
+			q.hints.DomainAttr.MrMode = mrModes
 		}},
 		hint{"the provider is not FI_THREAD_SAFE (hint domain_attr.threading)", func(q *query) {
 			q.hints.DomainAttr.Threading = sys.FI_THREAD_SAFE

@@ -34,13 +34,6 @@ func (w *Worker) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) 
 	}
 	w.endpoints[&e.ep.Fid] = e
 	err := runAll(
-		call{"fi_setname", func() error {
-			if !w.traits.HostLocal {
-				return nil
-			}
-			name := freshName()
-			return sys.Setname(&e.ep.Fid, unsafe.Pointer(&name[0]), uint64(len(name)))
-		}},
 		call{"fi_ep_bind", func() error {
 			if w.traits.Aborts {
 				if err := sys.EpBind(e.ep, &w.eq.Fid, 0); err != nil {

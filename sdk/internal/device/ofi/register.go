@@ -31,7 +31,7 @@ func flagsOf(access device.Access) (flags uint64) {
 // Register registers pinned memory that is not empty. It may be called at any time.
 func (w *Worker) Register(data []byte, access device.Access) (r device.Registration, err error) {
 	err = sys.FI_ENOKEY
-	// The key is ours to choose on tcp and shm, and a repeated one is refused.
+	// The key is ours to choose on tcp, and a repeated one is refused.
 	for tries := 0; errors.Is(err, sys.FI_ENOKEY) && tries < 8; tries++ {
 		r, err = w.register(data, access, wire.Random()&w.keyMask)
 	}

@@ -28,14 +28,12 @@ type sleeper struct {
 	watching    sync.Mutex // guards watched
 	watched     []int
 	armed       bool
-	doorbell    int
 	events      [4]unix.EpollEvent
 	ready       func(uintptr) bool
 	interrupted atomic.Bool
 }
 
 func (s *sleeper) open() (err error) {
-	s.doorbell = -1
 	if s.set, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return err
 	}
@@ -85,11 +83,6 @@ func (s *sleeper) unwatch() {
 	s.watched, s.waitable = nil, nil
 }
 
-func (s *sleeper) watchDoorbell(fd int) error {
-	s.doorbell = fd
-	return s.watch(fd)
-}
-
 // Wakes reports whether Wait can be relied on to return when there is work.
 func (s *sleeper) Wakes() bool { return s.wakes.Load() }
 
@@ -115,27 +108,8 @@ func (s *sleeper) sleep(limit time.Duration) bool {
 
 // Wait is Sleep until the provider has work. Call CanSleep first.
 func (s *sleeper) Wait(limit time.Duration) bool {
-	if s.answer() {
-		return true // arming a descriptor that is ready would wake a thread for nothing
-	}
 	s.arm(unix.EPOLLIN)
-	signalled := s.sleep(limit)
-	if signalled {
-		s.answer()
-	}
-	return signalled
-}
-
-// answer empties the doorbell, and reports whether it had rung.
-func (s *sleeper) answer() (rung bool) {
-	var ring [1]byte
-	for i := 0; s.doorbell >= 0 && i < 1024; i++ {
-		if _, err := unix.Read(s.doorbell, ring[:]); err != nil {
-			break
-		}
-		rung = true
-	}
-	return rung
+	return s.sleep(limit)
 }
 
 // Disarm undoes Wait. A descriptor that another goroutine drained before Wait saw

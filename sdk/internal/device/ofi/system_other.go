@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
-	"github.com/weft-fabric/weft/sdk/internal/wire"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -25,24 +24,9 @@ func (*sleeper) waits() []descriptor.FD  { return nil }
 func (*sleeper) unwatch()                {}
 func (*sleeper) close()                  {}
 func (*sleeper) watch(int) error         { return errors.ErrUnsupported }
-func (*sleeper) watchDoorbell(int) error { return errors.ErrUnsupported }
 func (*sleeper) Wakes() bool             { return false }
 func (*sleeper) Rest()                   {}
 func (*sleeper) Interrupt()              {}
 func (*sleeper) Disarm()                 {}
 func (*sleeper) Sleep(time.Duration)     {}
 func (*sleeper) Wait(time.Duration) bool { return false }
-
-type (
-	presence struct{ doorbell int }
-	bell     struct{}
-)
-
-func announce(wire.Name) (*presence, error) { return nil, errors.ErrUnsupported }
-func present(wire.Name) bool                { return false }
-func bellOf(wire.Name) bell                 { return bell{} }
-func (*presence) close()                    {}
-func (*presence) ring(bell)                 {}
-
-// HostID is empty, since there is no shm.
-func HostID() string { return "" }

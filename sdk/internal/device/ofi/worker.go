@@ -45,8 +45,6 @@ type Worker struct {
 
 	endpoints map[*sys.Fid]*Endpoint
 	addresses map[string]*Address // by identity
-	presence  *presence
-	neighbour *neighbour
 
 	batch
 	sleeper
@@ -145,14 +143,14 @@ func opened[T any](handle **T, err error) error {
 	return err
 }
 
-// openQueue falls back to a queue that must be polled: shm has no wait
-// descriptor, nor has an EFA device with one completion vector.
+// openQueue falls back to a queue that must be polled: an EFA device
+// with one completion vector has no wait descriptor.
 func (w *Worker) openQueue() error {
 	attr := sys.CqAttr{Size: queueSize, Format: sys.FI_CQ_FORMAT_MSG, WaitObj: sys.FI_WAIT_FD}
 	if w.traits.OnDemand {
 		attr.Size = 4 * device.MaxBatch // tcp keeps what overflows, and a short ring stays in the cache
 	}
-	if !w.traits.Doorbell && !w.traits.Restless && sys.CqOpen(w.domain, &attr, &w.cq, nil) == nil {
+	if !w.traits.Restless && sys.CqOpen(w.domain, &attr, &w.cq, nil) == nil {
 		w.wakes.Store(w.watchObject(&w.cq.Fid) == nil)
 		return nil
 	}
@@ -211,13 +209,7 @@ func (w *Worker) openShared() error {
 		w.readLimit(sys.FI_OPT_MAX_MSG_SIZE, &w.message)
 		w.readLimit(sys.FI_OPT_MAX_RMA_SIZE, &w.limits.MaxTransfer)
 	}
-	if w.traits.Doorbell {
-		w.neighbour = newNeighbour(w.name)
-		if w.presence, err = announce(w.name); err == nil {
-			err = w.watchDoorbell(w.presence.doorbell)
-		}
-	}
-	return err
+	return nil
 }
 
 // CloseEndpoint implements [device.Renewer].
@@ -287,15 +279,7 @@ func (w *Worker) Close() error {
 	w.registryMu.Lock()
 	w.openLocal, w.openRemote = 0, 0
 	w.registryMu.Unlock()
-	w.presence.close()
 	w.sleeper.close()
-	if w.neighbour != nil {
-		return w.neighbour.leave(w.closeObjects) // unpolled, an shm endpoint does nothing
-	}
-	return w.closeObjects()
-}
-
-func (w *Worker) closeObjects() error {
 	for _, e := range w.endpoints {
 		e.Close()
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/memfd"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
@@ -27,9 +28,15 @@ func (d *Device) introduce(first byte) []byte {
 }
 
 // meet reads the peer's introduction, and finds out whether its memory can be reached.
-func (l *link) meet(introduction []byte) error {
+func (l *link) meet(introduction []byte, life int) error {
 	if len(introduction) < introductionSize || CheckName(introduction[2*8:introductionSize]) != nil {
 		return errors.New("the peer is not a Weft node on shm")
+	}
+	if life < 0 {
+		return errNoRoom()
+	}
+	if err := memfd.MapOver(l.shared.data[:lifeSize], life); err != nil {
+		return err
 	}
 	pid, err := peerOf(l.socket)
 	l.path, l.process = pathOf(introduction[2*8:introductionSize]), findProcess(pid, word(introduction, 0), word(introduction, 1))
@@ -66,8 +73,11 @@ func (d *Device) OpenLink(name wire.Name, hello []byte) (device.Link, error) {
 	shared, file, err := createSegment()
 	if err == nil {
 		l.attach(shared, 0)
+		if err = send(socket, []byte{memoryMessage}, file); err == nil {
+			err = send(socket, append(d.introduce(helloMessage), hello...), d.life.file)
+		}
 		// A peer that has hung up already has left its reason, which the socket's next event brings.
-		if err = send(socket, append(d.introduce(helloMessage), hello...), file); errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
+		if errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
 			err = nil
 		}
 		_ = unix.Close(file)
@@ -137,10 +147,12 @@ func (l *link) receiveMessage(first byte, body []byte, file int) error {
 		l.wake()
 	case first == fileMessage && l.state == up && len(body) == fileMessageSize-1:
 		l.receiveFile(body, file)
-	case first == helloMessage && l.state == called:
+	case first == memoryMessage && l.state == called && l.shared == nil:
+		return l.receiveMemory(file)
+	case first == helloMessage && l.state == called && l.shared != nil:
 		return l.receiveHello(body, file)
 	case first == welcomeMessage && l.state == calling:
-		if err := l.meet(body); err != nil {
+		if err := l.meet(body, file); err != nil {
 			return err
 		}
 		l.connected()
@@ -152,18 +164,24 @@ func (l *link) receiveMessage(first byte, body []byte, file int) error {
 	return nil
 }
 
-func (l *link) receiveHello(body []byte, file int) error {
-	if err := l.meet(body); err != nil {
-		return err
-	}
-	if file < 0 { // the kernel drops one for which there is no room
-		return descriptor.Explain(unix.EMFILE)
+// errNoRoom explains a message that came without its file: the kernel drops one that there is no room for.
+func errNoRoom() error { return descriptor.Explain(unix.EMFILE) }
+
+func (l *link) receiveMemory(file int) error {
+	if file < 0 {
+		return errNoRoom()
 	}
 	shared, err := mapSegment(file)
-	if err != nil {
+	if err == nil {
+		l.attach(shared, 1)
+	}
+	return err
+}
+
+func (l *link) receiveHello(body []byte, file int) error {
+	if err := l.meet(body, file); err != nil {
 		return err
 	}
-	l.attach(shared, 1)
 	l.state = offered
 	l.device.events.push(device.Event{Request: &request{l, slices.Clone(body[introductionSize:])}})
 	return nil
@@ -188,7 +206,7 @@ func (r *request) Accept() (device.Link, error) {
 	if l.state != offered {
 		return nil, errGone
 	}
-	if err := send(l.socket, l.device.introduce(welcomeMessage), -1); err != nil {
+	if err := send(l.socket, l.device.introduce(welcomeMessage), l.device.life.file); err != nil {
 		l.Close()
 		return nil, fmt.Errorf("%w: %w", errGone, err)
 	}

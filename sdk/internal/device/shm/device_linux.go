@@ -33,6 +33,7 @@ type Device struct {
 	listener     int
 	reserve      descriptor.Reserve
 	beacon       *beacon
+	life         *life
 	sleeper
 
 	// Under the rail's lock.
@@ -70,7 +71,11 @@ func Open() (device.Device, error) {
 	if d.beacon, err = ownBeacon(); err != nil {
 		return nil, err
 	}
+	if d.life, err = newLife(); err != nil {
+		return nil, err
+	}
 	if err = d.open(); err != nil {
+		d.life.close()
 		return nil, err
 	}
 	sweep()
@@ -102,6 +107,7 @@ func (d *Device) Close() error {
 	d.closed, d.registrations, d.remote = true, nil, 0
 	d.mu.Unlock()
 	d.reserve.Close()
+	d.life.close()
 	if d.listener >= 0 {
 		_ = os.Remove(pathOf(d.name)) // someone may have cleaned the folder
 		_ = unix.Close(d.listener)

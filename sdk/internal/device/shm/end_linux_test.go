@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	rig.Play(rig.Roles{"writer": playWriter})
+	rig.Play(rig.Roles{"writer": playWriter, "owner": playOwner})
 	os.Exit(m.Run())
 }
 

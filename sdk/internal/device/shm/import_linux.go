@@ -142,7 +142,7 @@ func (l *link) settle(t terms) (*peerKey, error) {
 	if t.tag == 0 {
 		return k, nil
 	}
-	k.mapped.Gate = device.Gate{Word: &l.peerGates[t.slot], Tag: t.tag, Keep: l.shared}
+	k.mapped.Gate = device.Gate{Word: &l.peerGates[t.slot], Tag: t.tag, Life: &l.shared.life, Keep: l.shared}
 	if k.in = f; f == nil {
 		return k, nil
 	}

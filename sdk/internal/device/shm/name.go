@@ -12,6 +12,9 @@ import (
 // Folder holds the sockets at which devices meet.
 const Folder = "/dev/shm"
 
+// Transport is what nodes call the device on the wire. To those at 85aa94c, "shm" is libfabric's provider.
+const Transport = "weft-shm"
+
 // The limits of a device.
 const (
 	MaxMessage  = 16 << 10

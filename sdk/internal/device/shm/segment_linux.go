@@ -18,8 +18,11 @@ const maxGates = 1 << 16
 
 // layout is the memory of a link. Index 0 is what the caller writes or owns.
 type layout struct {
-	rings [2]ring
+	// Each side maps the other's life over these bytes.
+	life  atomic.Uint32
+	_     [lifeSize - 4]byte
 	gates [2][maxGates]atomic.Uint64
+	rings [2]ring
 }
 
 const segmentSize = int(unsafe.Sizeof(layout{}))
@@ -38,7 +41,7 @@ func createSegment() (*segment, int, error) {
 	}
 	var s *segment
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Fallocate(file, 0, 0, int64(unsafe.Offsetof(layout{}.gates)))
+		err = unix.Fallocate(file, 0, int64(unsafe.Offsetof(layout{}.rings)), int64(unsafe.Sizeof(layout{}.rings)))
 	}
 	if err != nil {
 		err = fmt.Errorf("the host has no memory for the rings: %w", err)

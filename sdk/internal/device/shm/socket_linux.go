@@ -1,16 +1,20 @@
 package shm
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
 // Scope is equal in the processes that can meet. It fails if this one cannot meet any.
@@ -23,7 +27,8 @@ func Scope() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("tell this host from others: %w", descriptor.Explain(err))
 	}
-	return fmt.Sprintf("host %.13s, %s %x:%x, user %d", boot, Folder, stat.Dev, stat.Ino, os.Geteuid()), nil
+	// Both sides print it when they have no provider in common, whatever their release.
+	return fmt.Sprintf("host %.13s, %s %x:%x, user %d; upgrade a peer that has shm/rdm instead", boot, Folder, stat.Dev, stat.Ino, os.Geteuid()), nil
 }
 
 func newSocket(kind int) (int, error) {
@@ -48,6 +53,16 @@ func listen(path string) (int, error) {
 		return -1, fmt.Errorf("make a socket in %s: %w", Folder, err)
 	}
 	return fd, nil
+}
+
+// ListenForContacts makes the socket at a device's ContactPath, which only this user can connect to.
+func ListenForContacts(name wire.Name) (net.Listener, error) {
+	private := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		_ = raw.Control(func(fd uintptr) { err = unix.Fchmod(int(fd), 0o600) }) // it is open
+		return err
+	}}
+	socket, err := private.Listen(context.Background(), "unix", ContactPath(name))
+	return socket, descriptor.Explain(err)
 }
 
 // peerOf returns the id of the process at the other end, or 0 if this one's namespace has none for it.
@@ -97,9 +112,11 @@ func sweep() {
 const (
 	// bellMessage wakes its receiver.
 	bellMessage = 'b'
-	// helloMessage brings the link's memory. It has the caller's introduction, and then the engine's bytes.
+	// memoryMessage brings the link's memory, and is the caller's first.
+	memoryMessage = 'm'
+	// helloMessage brings the caller's life. It has the caller's introduction, and then the engine's bytes.
 	helloMessage = 'h'
-	// welcomeMessage has the other side's introduction.
+	// welcomeMessage has the other side's life and introduction.
 	welcomeMessage = 'w'
 	// refusalMessage has the reason in words.
 	refusalMessage = 'r'

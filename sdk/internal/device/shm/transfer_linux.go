@@ -51,7 +51,7 @@ func (l *link) carryOut(k *peerKey, posts []device.Post) int {
 	switch {
 	case err == nil:
 		return count
-	case errors.Is(err, device.ErrKeyClosed) && l.in.closed.Load() != 0:
+	case errors.Is(err, device.ErrKeyClosed) && (l.in.closed.Load() != 0 || !k.mapped.OwnerLives()):
 		// The link's Event is the better reason.
 	case errors.Is(err, device.ErrKeyClosed) || errors.Is(err, device.ErrBadPage):
 		l.device.complete(posts[moved].Context, 0, err)

@@ -179,3 +179,38 @@ func TestAWriterIsInsideUntilItLeavesOrDies(t *testing.T) {
 		require.NoError(t, drive(func() bool { _, err := os.Stat(path); return err != nil }))
 	}
 }
+
+// playOwner serves a window until it is killed.
+func playOwner(parent *rig.Parent) error {
+	e, err := openEnd()
+	if err != nil {
+		return err
+	}
+	memory, err := unix.Mmap(-1, 0, windowSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return err
+	}
+	memfd.Share(memory, windowSize, memfd.Always)
+	r, err := e.Register(memory, everything)
+	if err != nil {
+		return err
+	}
+	parent.Send("%s %d", e.name, r.Key)
+	return drive(func() bool { return false }, e)
+}
+
+func TestAGateIsShutFromTheMomentThatItsOwnerIsDead(t *testing.T) {
+	e, owner := newEnd(t), rig.Start(t, "owner")
+	var name []byte
+	var key device.Key
+	_, err := fmt.Sscan(owner.Line(), &name, &key)
+	require.NoError(t, err)
+	l, err := e.OpenLink(name, []byte("hello"))
+	require.NoError(t, err)
+	view := l.(device.Mapper).Map(key)
+	require.NoError(t, drive(func() bool { return view.Load() != nil }, e))
+	require.True(t, view.Load().Enter(device.Writer))
+	view.Load().Leave(device.Writer)
+	owner.Kill()
+	require.False(t, view.Load().Enter(device.Writer))
+}

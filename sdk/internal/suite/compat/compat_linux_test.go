@@ -63,18 +63,32 @@ func TestEveryOperationWorksWithAReleasedPeer(t *testing.T) {
 		rig.Missing(t, err.Error())
 	}
 	released, today := build(t)
-	for _, way := range []struct {
-		provider config.Provider
-		endpoint config.Endpoint
-		verb     string
-	}{
-		{config.TCP, config.EndpointAuto, "dial"}, {config.TCP, config.EndpointAuto, "add"},
-		{config.TCP, config.EndpointRDM, "dial"}, {config.TCP, config.EndpointRDM, "add"},
-		{config.SHM, config.EndpointAuto, "dial"}, {config.SHM, config.EndpointAuto, "add"},
-	} {
-		cfg := config.Config{Providers: []config.Provider{way.provider}, Endpoint: way.endpoint, Bind: "127.0.0.1"}
+	tcp, shmFirst := []config.Provider{config.TCP}, []config.Provider{config.SHM, config.TCP}
+	for _, verb := range []string{"dial", "add"} {
 		for _, programs := range [][2]string{{released, today}, {today, released}} {
-			t.Run(fmt.Sprintf("%v-%v/%s by %s", way.provider, way.endpoint, way.verb, filepath.Base(programs[0])), func(t *testing.T) {
+			t.Run(fmt.Sprintf("shm alone says to upgrade/%s by %s", verb, filepath.Base(programs[0])), func(t *testing.T) {
+				t.Parallel()
+				cfg := config.Config{Providers: shmFirst[:1]}
+				caller, called := start(t, programs[0], cfg), start(t, programs[1], cfg)
+				caller.Send("%s %s", verb, called.card)
+				require.Error(t, caller.Wait())
+				require.Regexp(t, "no provider in common.*upgrade", caller.Stderr())
+				require.NoError(t, called.Wait())
+			})
+		}
+	}
+	for _, way := range []struct {
+		providers []config.Provider
+		endpoint  config.Endpoint
+		verb      string
+	}{
+		{tcp, config.EndpointAuto, "dial"}, {tcp, config.EndpointAuto, "add"},
+		{tcp, config.EndpointRDM, "dial"}, {tcp, config.EndpointRDM, "add"},
+		{shmFirst, config.EndpointAuto, "dial"}, {shmFirst, config.EndpointAuto, "add"},
+	} {
+		cfg := config.Config{Providers: way.providers, Endpoint: way.endpoint, Bind: "127.0.0.1"}
+		for _, programs := range [][2]string{{released, today}, {today, released}} {
+			t.Run(fmt.Sprintf("%v-%v/%s by %s", way.providers, way.endpoint, way.verb, filepath.Base(programs[0])), func(t *testing.T) {
 				t.Parallel()
 				caller, called := start(t, programs[0], cfg), start(t, programs[1], cfg)
 				for _, sides := range [][2]peer{{caller, called}, {called, caller}} {

@@ -200,7 +200,7 @@ func tokenFields(t testing.TB, token sdk.Token) wire.Token {
 }
 
 func TestAnEditedTokenGivesNoMoreRights(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		cfg, ctx := w.config(never), bounded(t)
 		node := open(t, cfg)
 		peer := w.connect(t, open(t, cfg), serve(t, node, cfg).contact)

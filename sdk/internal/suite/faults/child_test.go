@@ -57,6 +57,10 @@ const (
 	// doExpose and doExposeSlow give the token of a new window of order.Count bytes.
 	doExpose     verb = "expose"
 	doExposeSlow verb = "expose-slow"
+	// doExposeMany gives those of order.Count small regions.
+	doExposeMany verb = "expose-many"
+	// doChatter starts to have messages echoed without a pause.
+	doChatter verb = "chatter"
 	// doExport describes the child's own window for a foreign peer.
 	doExport verb = "export"
 	// doReceive takes a message of any size with idleTag.
@@ -93,6 +97,7 @@ type answer struct {
 	Stats         sdk.Stats
 	Peers         []sdk.PeerStats
 	Token         sdk.Token         `json:",omitzero"`
+	Tokens        []sdk.Token       `json:",omitempty"`
 	Foreign       sdk.ForeignWindow `json:",omitzero"`
 }
 
@@ -237,6 +242,15 @@ func (a *actor) obey(o order, reply *answer) (err error) {
 	case doExpose:
 		reply.Token, err = exposeFilled(a.node, o.Count)
 		return err
+	case doExposeMany:
+		reply.Tokens = make([]sdk.Token, o.Count)
+		for i := 0; i < o.Count && err == nil; i++ {
+			reply.Tokens[i], err = exposeFilled(a.node, 64)
+		}
+		return err
+	case doChatter:
+		background(func() error { return chatter(a.client.Peer) })
+		return nil
 	case doExposeSlow:
 		reply.Token, err = exposeSlow(a.node, o.Count, o.Delay)
 		return err

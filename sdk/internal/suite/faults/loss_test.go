@@ -28,6 +28,7 @@ type scene struct {
 	client  client // of the victim
 	region  *sdk.Region
 	queue   *sdk.Queue
+	blocked int // operations of the queue
 }
 
 // A backlog is of 200 writes and 50 reads, each with a slot of its own.
@@ -104,13 +105,21 @@ func (s *scene) block() (waiters map[string]<-chan error) {
 			return err
 		},
 	}
+	if s.blocked = backlogOps; s.way.Provider == config.SHM { // where these need nothing of their target
+		for _, name := range []string{"large receive", "plain write", "plain read", "atomic"} {
+			delete(calls, name)
+		}
+		s.blocked = 0
+	}
 	waiters = make(map[string]<-chan error)
 	for name, call := range calls {
 		waiters[name] = background(call)
 	}
-	s.submitBacklog()
+	if s.blocked > 0 {
+		s.submitBacklog()
+	}
 	eventually(s.t, func() error {
-		if n := s.node.Stats().Operations; n < backlogOps+len(calls) && c.Err() == nil {
+		if n := s.node.Stats().Operations; n < s.blocked+len(calls) && c.Err() == nil {
 			return fmt.Errorf("only %d operations are waiting", n)
 		}
 		return nil
@@ -124,7 +133,7 @@ func (s *scene) requireAllLost(waiters map[string]<-chan error) {
 	for name, result := range waiters {
 		require.ErrorIs(s.t, await(s.t, name, result), sdk.ErrPeerLost, name)
 	}
-	for id, err := range s.reap(backlogOps) {
+	for id, err := range s.reap(s.blocked) {
 		require.ErrorIs(s.t, err, sdk.ErrPeerLost, "operation %d", id)
 	}
 }
@@ -151,7 +160,7 @@ func (s *scene) requireAftermath() {
 }
 
 func TestAPeerKilledWhenIdleIsLost(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		s := newScene(t, w, w.config(w.killTimeout()))
 		receive := background(func() error {
 			_, err := s.client.Recv(context.Background(), idleTag, nil)
@@ -164,7 +173,7 @@ func TestAPeerKilledWhenIdleIsLost(t *testing.T) {
 }
 
 func TestAPeerKilledWithABacklogFailsEachOperationOnce(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		s := newScene(t, w, w.config(w.killTimeout()))
 		waiters := s.block()
 		s.victim.Kill()
@@ -174,7 +183,7 @@ func TestAPeerKilledWithABacklogFailsEachOperationOnce(t *testing.T) {
 }
 
 func TestAPeerKilledInMidStreamFailsEachOperationOnce(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		s := newScene(t, w, w.config(w.killTimeout()))
 		ctx, submitted := bounded(t), 0
 		submit := func() {
@@ -203,7 +212,7 @@ func TestAPeerKilledInMidStreamFailsEachOperationOnce(t *testing.T) {
 }
 
 func TestASilentPeerIsLostAndCanBeReachedAgain(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		s := newScene(t, w, w.config(brief()))
 		s.requireAllLost(s.block())
 		s.requireAftermath()
@@ -241,14 +250,14 @@ func TestWritesToASuspendedPeerSucceedOnlyOnceItResumes(t *testing.T) {
 }
 
 func TestClosingANodeWithASuspendedPeerDoesNotWaitForIt(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		s := newScene(t, w, w.config(never))
 		waiters := s.block()
 		require.ErrorIs(t, await(t, "Close", background(s.node.Close)), sdk.ErrUndelivered)
 		for name, result := range waiters {
 			require.ErrorIs(t, await(t, name, result), sdk.ErrClosed, name)
 		}
-		for id, err := range s.reap(backlogOps) {
+		for id, err := range s.reap(s.blocked) {
 			require.ErrorIs(t, err, sdk.ErrClosed, "operation %d", id)
 		}
 	})
@@ -271,7 +280,7 @@ func fixedAddress(t testing.TB) string {
 func fixedBind(t testing.TB) config.Bind { return config.Bind(fixedAddress(t)) }
 
 func TestAPeerRestartedOnItsPortsIsANewPeer(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		node, ctx := open(t, w.config(w.killTimeout())), bounded(t)
 		cfg, address := w.config(w.killTimeout()), fixedAddress(t)
 		cfg.Bind = fixedBind(t)
@@ -299,7 +308,7 @@ func TestAPeerRestartedOnItsPortsIsANewPeer(t *testing.T) {
 
 // The survivor is a child too, so that what its process holds is its node's alone.
 func TestWhatALostPeerHeldComesBack(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		survivor := spawn(t, w.config(brief()))
 		lose := func(silently bool) {
 			victim := spawn(t, w.config(brief()))

@@ -24,7 +24,7 @@ import (
 func TestMain(m *testing.M) {
 	// What a child has from the test's own process must not pass for its node's.
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
-	rig.Play(rig.Roles{"node": playNode, "heirs": playHeirs})
+	rig.Play(rig.Roles{"node": playNode, "heirs": playHeirs, "cramped": playCramped})
 	// Most tests wait out a peer_timeout, and use no processor meanwhile.
 	_ = flag.Set("test.parallel", "10")
 	m.Run()
@@ -64,7 +64,7 @@ type meeting string
 const (
 	dialled meeting = "dialled"
 	added   meeting = "added"
-	// greeted is by an address that has no contacts, as on shm and EFA.
+	// greeted is by an address that has no contacts, as on EFA.
 	greeted meeting = "greeted"
 )
 
@@ -84,7 +84,7 @@ var (
 func (w way) String() string { return fmt.Sprintf("%v-%v-%s", w.Provider, w.Endpoint, w.Meeting) }
 
 // shares reports whether peers share an endpoint, which cannot be closed for one of them.
-func (w way) shares() bool { return w.Endpoint == config.EndpointRDM }
+func (w way) shares() bool { return w.Endpoint == config.EndpointRDM && w.Provider != config.SHM }
 
 // killTimeout is the longest peer_timeout with which a kill is still noticed.
 func (w way) killTimeout() time.Duration {

@@ -60,7 +60,7 @@ func TestRevokeDoesNotWaitForAPausedReader(t *testing.T) {
 	// The most is more requests than may be unanswered, in more packets than may be unacknowledged.
 	for _, count := range []int{1, 1200} {
 		t.Run(fmt.Sprint(count), func(t *testing.T) {
-			each(t, defaultWays, func(t *testing.T, w way) {
+			each(t, withSHM(defaultWays), func(t *testing.T, w way) {
 				node, windows, client := cached(t, w, count, sdk.ReadOnly)
 				client.must(order{Verb: doReadValues})
 				client.Suspend()
@@ -84,7 +84,7 @@ func TestRevokeDoesNotWaitForAPausedReader(t *testing.T) {
 }
 
 func TestRevokeDoesNotWaitForAPausedPeerThatHasDetached(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		_, windows, client := cached(t, w, 3, sdk.ReadWrite)
 		client.must(order{Verb: doDetach})
 		client.must(order{Verb: doExercise})

@@ -58,7 +58,7 @@ func playHeirs(parent *rig.Parent) error {
 func TestAChildProcessInheritsOnlyTheApplicationsDescriptors(t *testing.T) {
 	t.Parallel()
 	needLibrary(t)
-	for _, w := range tcpWays {
+	for _, w := range withSHM(tcpWays) {
 		t.Run(w.String(), func(t *testing.T) {
 			c := rig.Start(t, "heirs", rig.Spec(w))
 			require.Equal(t, fmt.Sprintf("%q", c.Line()), c.Line())
@@ -173,7 +173,7 @@ func TestAnEndpointOutOfDescriptorsStaysIdleSaysSoAndRecovers(t *testing.T) {
 }
 
 func TestAClientOutOfDescriptorsIsToldTheLimit(t *testing.T) {
-	each(t, defaultWays, func(t *testing.T, w way) {
+	each(t, withSHM(defaultWays), func(t *testing.T, w way) {
 		server := spawn(t, w.config(never))
 		for spare := range 2 {
 			client := spawn(t, w.config(never))

@@ -26,7 +26,7 @@ func flooded(t *testing.T, w way, peerTimeout time.Duration) (*sdk.Node, *servic
 }
 
 func TestRevokeStopsALiveWriter(t *testing.T) {
-	each(t, tcpWays, func(t *testing.T, w way) {
+	each(t, withSHM(tcpWays), func(t *testing.T, w way) {
 		node, owner, writer := flooded(t, w, never)
 		require.NoError(t, owner.window.Revoke(bounded(t)))
 		fill(owner.region.Bytes(), poison)
@@ -145,7 +145,7 @@ func TestQuarantinedPagesStayUntilTheSilentPeerIsDone(t *testing.T) {
 }
 
 func TestRevokeDoesNotWaitForAKilledWriter(t *testing.T) {
-	each(t, dialledWays, func(t *testing.T, w way) {
+	each(t, withSHM(dialledWays), func(t *testing.T, w way) {
 		_, owner, writer := flooded(t, w, never)
 		writer.Kill()
 		err := owner.window.Revoke(bounded(t))

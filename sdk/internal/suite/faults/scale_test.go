@@ -29,7 +29,7 @@ func gather(t testing.TB, hub *child, w way, peerTimeout time.Duration, processe
 
 func TestOneNodeHoldsAThousandPeers(t *testing.T) {
 	// Not beside the other tests, whose short timeouts it could starve.
-	for _, w := range dialledWays {
+	for _, w := range withSHM(dialledWays) {
 		t.Run(w.String(), func(t *testing.T) {
 			hub := spawn(t, w.config(never))
 			before := hub.measure()

@@ -73,7 +73,7 @@ func TestAWindowThatALostWriterMayStillReachRefusesOtherWriters(t *testing.T) {
 }
 
 func TestAKilledWriterCostsOtherWritersNoError(t *testing.T) {
-	each(t, []way{dialledMsg, dialledRDM}, func(t *testing.T, w way) {
+	each(t, withSHM(dialledWays), func(t *testing.T, w way) {
 		node, owner, writer := flooded(t, w, never)
 		other := w.connect(t, open(t, w.config(never)), owner.contact)
 		writer.Kill()

@@ -15,9 +15,6 @@ import (
 	"github.com/weft-fabric/weft/tools/weft/internal/host"
 )
 
-// enoughSharedMemory holds the files of a few shm endpoints, of about 16 MiB each.
-const enoughSharedMemory = 128 << 20
-
 // Exam judges one configuration on one host. What it finds of the host is at
 // worst a Warning: whether a provider works is for libfabric to say.
 type Exam struct {
@@ -110,14 +107,10 @@ func (e *Exam) Memory() {
 	if !slices.Contains(e.Config.Providers, config.SHM) {
 		return
 	}
-	switch dir, free, err := e.Host.SharedMemory(); {
-	case err != nil:
+	if dir, err := e.Host.SharedMemory(); err != nil {
 		e.Add(Warning, "shared memory", fmt.Sprintf("%s: %v", dir, err), "mount a tmpfs there, with mode 1777")
-	case free < enoughSharedMemory:
-		e.Add(Warning, "shared memory", fmt.Sprintf("%s has only %s free", dir, humanize.IBytes(free)),
-			"remove the files of dead processes, or enlarge it (docker run --shm-size 1g)")
-	default:
-		e.Add(OK, "shared memory", fmt.Sprintf("%s has %s free", dir, humanize.IBytes(free)), "")
+	} else {
+		e.Add(OK, "shared memory", "peers meet in "+dir, "")
 	}
 }
 

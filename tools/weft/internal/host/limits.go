@@ -35,14 +35,8 @@ func (h Host) MayExceedLockedMemory() bool {
 	return false
 }
 
-// SharedMemory returns the folder that the shm provider uses and its free bytes.
-// It fails if this user cannot make files there.
-func (h Host) SharedMemory() (dir string, free uint64, err error) {
+// SharedMemory returns the folder in which peers on shm meet. It fails if this user cannot make files there.
+func (h Host) SharedMemory() (dir string, err error) {
 	dir = filepath.Join(h.Dev, "shm")
-	if err := Usable(dir); err != nil {
-		return dir, 0, err
-	}
-	var disk unix.Statfs_t
-	err = unix.Statfs(dir, &disk)
-	return dir, disk.Bavail * uint64(disk.Bsize), err
+	return dir, Usable(dir)
 }

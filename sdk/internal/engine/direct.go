@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/window"
+)
+
+// TryDirect does a small operation on a mapped window on the spot, and reports whether it did. old is what an atomic found.
+func (n *Node) TryDirect(s *window.Spec) (old uint64, done bool) {
+	if n.timed || !s.Remote.Mapped() || !s.Small() {
+		return 0, false
+	}
+	owner := &s.Remote.Peer.Owner
+	owner.Lock()
+	if old, done = once(s); done {
+		owner.Counts.Count(s.Kind, s.Local.Len(), nil)
+	}
+	owner.Unlock()
+	return old, done
+}
+
+// once is a burst of one operation.
+func once(s *window.Spec) (old uint64, done bool) {
+	var burst window.Burst
+	if burst.Begin(s) {
+		old, done = burst.Do(s)
+		burst.End()
+	}
+	return old, done
+}
+
+// beginDirect does an operation on a mapped window that has been checked, and reports whether it took it. It needs the peer's lock.
+func (n *Node) beginDirect(ctx context.Context, o *Op, total int, caller *op.Caller) bool {
+	if !o.Small() {
+		return o.Peer.Remotes.Copy(ctx, &o.Spec, total, caller, caller.Waiter != nil)
+	}
+	if caller.Watch.Ended() != nil {
+		return false
+	}
+	old, done := once(&o.Spec)
+	if done {
+		o.Peer.Deliver(caller, &op.Result{Kind: o.Kind, N: total, Value: old})
+	}
+	return done
+}
+
+// burst is a window.Burst whose results go to a queue, which stays locked meanwhile.
+type burst struct {
+	window.Burst
+	results op.Run
+}
+
+// direct does an operation that has a place as part of a burst, and reports whether it did.
+func (b *Batch) direct(o *Op) bool {
+	if n := b.queue.node; !b.bursting || !b.burst.Takes(&o.Spec) || o.Fault != nil {
+		if b.bursting {
+			b.endBurst()
+			b.hold.letGo()
+		}
+		if n.timed || o.Node != n || o.Fault != nil || !o.Small() || b.watch.Ended() != nil {
+			return false
+		}
+		if b.hold.take(&o.Peer.Owner); !b.burst.Begin(&o.Spec) {
+			return false
+		}
+		b.bursting, b.burst.results = true, b.watch.BeginRun(&o.Peer.Owner)
+	}
+	old, done := b.burst.Do(&o.Spec)
+	if done {
+		b.burst.results.Add(o.ID, o.Kind, o.Local.Len(), old)
+	}
+	return done
+}
+
+func (b *Batch) endBurst() {
+	if b.bursting {
+		b.bursting = false
+		b.burst.results.End()
+		b.burst.End()
+	}
+}
