@@ -49,7 +49,8 @@ func Play(roles Roles) {
 // TestMain must have given to [Play].
 func Start(t testing.TB, role string, options ...Option) *Child {
 	t.Helper()
-	return spawn(t, role, self(t), append([]Option{Env(roleEnv(t, role)...)}, options...))
+	program, args := again(t)
+	return spawn(t, role, program, append([]Option{Env(roleEnv(t, role)...), Args(args...)}, options...))
 }
 
 // Command is [Start] for a test that gives the child its own standard files, and
@@ -62,9 +63,20 @@ func Command(ctx context.Context, t testing.TB, role string, env []string, args 
 // Again returns a command that runs the test binary in no role, so that args can select tests.
 func Again(ctx context.Context, t testing.TB, env []string, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.CommandContext(ctx, self(t), args...)
+	program, first := again(t)
+	cmd := exec.CommandContext(ctx, program, append(first, args...)...)
 	cmd.Env, cmd.WaitDelay = append(append(os.Environ(), promptExit()), env...), outputDelay
 	return cmd
+}
+
+// again returns the command line that runs the test binary. WEFT_TEST_EMULATOR names
+// the program that does that for one of another architecture, which the kernel cannot.
+func again(t testing.TB) (program string, args []string) {
+	t.Helper()
+	if emulator := os.Getenv("WEFT_TEST_EMULATOR"); emulator != "" {
+		return emulator, []string{self(t)}
+	}
+	return self(t), nil
 }
 
 func self(t testing.TB) string {
