@@ -61,7 +61,7 @@ func TestAQuietWatchDoesNotMakeEtcdLoadEveryEntry(t *testing.T) {
 			return call(context.WithoutCancel(ctx), method, request, reply, conn, options...)
 		}))
 	go func() {
-		for range cluster.New(client, prefix).Watch(ctx) { //nolint:revive // Only the calls matter.
+		for range cluster.New(client, prefix).Watch(ctx) { // Only the calls matter.
 		}
 	}()
 	<-gate

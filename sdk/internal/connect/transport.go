@@ -101,6 +101,16 @@ func (n *Node) Use(transports []*Transport, rejected []provider.Rejection) error
 // Provider returns that of the first transport.
 func (n *Node) Provider() config.Provider { return n.transports[0].Provider }
 
+// Candidates returns the devices of each transport, whether or not they are open.
+func (n *Node) Candidates() (devices [][]provider.Device) {
+	n.Scheduler.Lock(&n.setup)
+	defer n.setup.Unlock()
+	for _, t := range n.transports {
+		devices = append(devices, t.Devices)
+	}
+	return devices
+}
+
 // openTransport returns the rails to use on t, opening them if need be. If
 // they open on demand, local is the address that the connection leaves from.
 // They come pinned: unpin them, unless their names are published.

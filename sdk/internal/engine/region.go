@@ -24,16 +24,22 @@ type Region struct {
 }
 
 // Alloc returns a region of size zeroed bytes.
-func (n *Node) Alloc(size int) (*Region, error) {
+func (n *Node) Alloc(size int) (*Region, error) { return n.AllocOn(size, nil, -1) }
+
+// AllocOn is Alloc for one that is held to devices, and is on a NUMA node unless that is negative.
+func (n *Node) AllocOn(size int, p *memory.Placement, node int) (*Region, error) {
 	if size < 0 {
 		return nil, op.Invalid("the size is negative")
 	}
-	return n.newRegion(func() (*memory.Claim, error) { return n.registry.Alloc(size) })
+	return n.newRegion(func() (*memory.Claim, error) { return n.registry.AllocOn(size, p, node) })
 }
 
 // Register makes a region of the application's own memory.
-func (n *Node) Register(data []byte) (*Region, error) {
-	r, err := n.newRegion(func() (*memory.Claim, error) { return n.registry.Register(data) })
+func (n *Node) Register(data []byte) (*Region, error) { return n.RegisterOn(data, nil) }
+
+// RegisterOn is Register for one that is held to devices.
+func (n *Node) RegisterOn(data []byte, p *memory.Placement) (*Region, error) {
+	r, err := n.newRegion(func() (*memory.Claim, error) { return n.registry.RegisterOn(data, p) })
 	if errors.Is(err, memory.ErrUnreadable) {
 		err = op.Invalid(err.Error())
 	}

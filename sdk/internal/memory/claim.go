@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"errors"
 	"runtime"
 
@@ -21,10 +22,11 @@ const (
 
 // Claim is a region's hold on a block, or on a part of one.
 type Claim struct {
-	Data   []byte
-	block  *block
-	places [2]int // in the index; under Registry.mu
-	listed bool
+	Data      []byte
+	block     *block
+	places    [2]int // in the index; under Registry.mu
+	listed    bool
+	placement *Placement
 }
 
 // Alloc maps size zeroed bytes.
@@ -41,14 +43,17 @@ func (r *Registry) AllocSlab(size, stride int) (*Claim, error) {
 }
 
 // Register claims the caller's memory. Inside a listed claim, it shares that one's block.
-func (r *Registry) Register(data []byte) (*Claim, error) {
+func (r *Registry) Register(data []byte) (*Claim, error) { return r.RegisterOn(data, nil) }
+
+// RegisterOn is Register for memory that is held to devices. With nil, it is placed as the claim that it shares with.
+func (r *Registry) RegisterOn(data []byte, p *Placement) (*Claim, error) {
 	if len(data) == 0 {
 		return r.Alloc(0)
 	}
 	r.mu.Lock()
 	if outer := r.index.find(data); outer != nil {
 		defer r.mu.Unlock()
-		c := &Claim{Data: data, block: outer.block}
+		c := &Claim{Data: data, block: outer.block, placement: cmp.Or(p, outer.placement)}
 		c.block.claims++
 		r.index.add(c)
 		return c, nil
@@ -58,7 +63,7 @@ func (r *Registry) Register(data []byte) (*Claim, error) {
 	if access == inaccessible {
 		return nil, ErrUnreadable
 	}
-	b := &block{data: data, writable: access == readWrite, pinner: new(runtime.Pinner)}
+	b := &block{data: data, writable: access == readWrite, pinner: new(runtime.Pinner), placement: p}
 	b.pinner.Pin(&data[0]) // does nothing to memory that is not Go's
 	// A Pinner that is collected while it pins is a panic, and a region that is
 	// never closed should only be a leak.
@@ -70,7 +75,7 @@ func (r *Registry) claim(b *block) (*Claim, error) {
 	if err := r.add(b); err != nil {
 		return nil, err
 	}
-	c := &Claim{Data: b.data, block: b}
+	c := &Claim{Data: b.data, block: b, placement: b.placement}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.index.add(c)

@@ -36,19 +36,22 @@ type Domain struct {
 	device.Registrar
 	// Index numbers it among the node's.
 	Index int
+	// Name is what a Placement calls it.
+	Name string
 }
 
 // block is memory with one local registration on each device.
 type block struct {
-	registry *Registry
-	data     []byte
-	mapping  *Mapping        // if it is ours to unmap
-	pinner   *runtime.Pinner // if it is the caller's
-	only     *Domain         // if no other device uses it
-	writable bool
-	file     *mappedFile // if it is one
-	unpinned atomic.Bool // it is a file that a device could not register
-	claims   int         // under Registry.mu
+	registry  *Registry
+	data      []byte
+	mapping   *Mapping        // if it is ours to unmap
+	pinner    *runtime.Pinner // if it is the caller's
+	only      *Domain         // if no other device uses it
+	placement *Placement      // where it is registered from the start
+	writable  bool
+	file      *mappedFile // if it is one
+	unpinned  atomic.Bool // it is a file that a device could not register
+	claims    int         // under Registry.mu
 
 	// registrations is by the device's index, and replaced whole.
 	registrations atomic.Pointer[[]device.Registration]
@@ -102,7 +105,7 @@ func (b *block) registerOnAll(domains []*Domain) error {
 
 // register leaves out a device that has failed: posts there fail, and go elsewhere.
 func (b *block) register(d *Domain) error {
-	if len(b.data) == 0 || b.only != nil && b.only != d {
+	if len(b.data) == 0 || b.only != nil && b.only != d || !b.placement.Has(d) {
 		return nil
 	}
 	registration, err := d.Register(b.data, b.access())

@@ -9,6 +9,7 @@ import (
 
 // On other systems no node opens. These stand-ins only let the package compile.
 
+func preferNode([]byte, int) error   { return errors.ErrUnsupported }
 func preferHugePages([]byte)         {}
 func reserve(*os.File, int64) error  { return errors.ErrUnsupported }
 func protectionOf([]byte) protection { return inaccessible }

@@ -51,7 +51,7 @@ func (c *Channel) pack(ctx context.Context, local memory.Segment) (*Rendezvous, 
 		return nil, fmt.Errorf("%w: a message of %d bytes; the limit is %d", op.ErrOutOfRange, size, wire.MaxMessage)
 	}
 	c.Lock()
-	rs, links, err := c.spareFor(local), rma.LiveLinks(c.Session), c.Refusal()
+	rs, links, err := c.spareFor(local), rma.LinksFor(c.Session, local), c.Refusal()
 	keyless := c.Keyless(local)
 	c.Unlock()
 	if err == nil && region != nil {
@@ -65,9 +65,10 @@ func (c *Channel) pack(ctx context.Context, local memory.Segment) (*Rendezvous, 
 				rs.exposure.Memory = memory.OnHeap(rs.copy.Data)
 			}
 		}
-		if rs.grants = rs.grants[:0]; err == nil && !keyless {
-			rs.grants, err = rs.exposure.Grant(rs.grants, c.Session, links)
-		}
+		rs.grants = rs.grants[:0]
+	}
+	if err == nil && !keyless && (len(rs.grants) == 0 || links&^wire.Granted(rs.grants) != 0) { // a link may have come back since a spare was made
+		rs.grants, err = rs.exposure.Grant(rs.grants[:0], c.Session, links)
 	}
 	for at := 0; err == nil && rs.copy != nil && at < size; at += rma.MaxChunk {
 		err = cmp.Or(local.Slice(at, min(rma.MaxChunk, size-at)).Load(rs.copy.Data[at:]), ctx.Err())

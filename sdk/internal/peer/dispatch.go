@@ -30,7 +30,13 @@ func (p *Peer) receive(l *rail.Link, h *wire.Header, body []byte) error {
 		return nil // it overtook the welcome, and will be sent again
 	}
 	first := !l.Heard
+	if first && l.Reopened() && l.State() != rail.Up {
+		return nil // it is of an earlier life, or will be sent again
+	}
 	if p.ReceiveHeader(l, h); first {
+		if l.Reopened() {
+			p.readmit(l)
+		}
 		p.linksChanged()
 	}
 	switch p.Messages.Refund(h.Freed); h.Kind {
@@ -71,6 +77,8 @@ func (p *Peer) ReceiveFrame(f *wire.Frame) error {
 			return errors.New("it gave up a link that does not exist")
 		}
 		p.Links[f.Word].Fail(errors.New("the peer gave it up"))
+	case wire.Reopen:
+		return p.receiveReopen(f.Word, f.Body)
 	default:
 		return p.Messages.ReceiveFrame(f)
 	}

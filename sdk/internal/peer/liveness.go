@@ -105,7 +105,7 @@ func (p *Peer) checkLife(clock time.Duration) {
 func (p *Peer) verdict(l *rail.Link, clock time.Duration) error {
 	if !l.Heard {
 		limit := max(p.Common.PeerTimeout, minConnect)
-		if p.Control != nil {
+		if p.Control != nil && !l.OnTrial() {
 			limit = p.Common.Patience() // it has answered once, so this may be an outage and TCP's backoff
 		}
 		if clock-l.HeardAt > limit {

@@ -7,6 +7,7 @@ package peer
 import (
 	"context"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/config"
@@ -79,14 +80,15 @@ type Peer struct {
 	done  chan struct{}
 	place list.Link[*Peer] // on one of the table's lists, and under its lock
 
-	stage    Stage
-	ending   ending
-	born     time.Duration
-	greeting greeting
-	watch    watch
-	vitals   vitals
-	use      use
-	request  wire.Request // that is being served
+	stage      Stage
+	ending     ending
+	born       time.Duration
+	greeting   greeting
+	watch      watch
+	vitals     vitals
+	use        use
+	reopenings []reopening  // by link, once one has failed
+	request    wire.Request // that is being served
 }
 
 // Agree takes the peer's terms.
@@ -182,7 +184,9 @@ func (p *Peer) FindSockets() {
 
 // LinkFaulted implements [rail.Peer].
 func (p *Peer) LinkFaulted(l *rail.Link, err error) {
-	if p.Recover(l, err) {
+	if l.OnTrial() {
+		l.Fail(err)
+	} else if p.Recover(l, err) {
 		p.probePorts(0)
 	}
 }
@@ -191,9 +195,14 @@ func (p *Peer) LinkFaulted(l *rail.Link, err error) {
 func (p *Peer) LinkDown(l *rail.Link, cause error) {
 	switch {
 	case p.Err() != nil:
-	case !p.EveryLink((*rail.Link).IsDown):
+	case l.OnTrial():
+		p.Frame(wire.LinkDown, 0, uint64(l.Index), nil)
+		p.planReopening(l)
+	case slices.ContainsFunc(p.Links, (*rail.Link).Standing):
 		p.Counts.Of[op.LinksLost]++
 		p.Frame(wire.LinkDown, 0, uint64(l.Index), nil)
+		p.planReopening(l)
+		p.Guest.ReviewGrants()
 		p.Resend()
 		p.linksChanged()
 	case p.Control != nil:

@@ -71,7 +71,7 @@ func (p *Peer) Tick(together bool) {
 		return
 	}
 	r := &p.table.rounds
-	if r.dueAt = min(r.dueAt, p.trim(clock)); p.Terms.Timeout > 0 {
+	if r.dueAt = min(r.dueAt, p.trim(clock), p.tickReopenings(clock)); p.Terms.Timeout > 0 {
 		r.period = min(r.period, sched.PeriodFor(p.Terms.Timeout))
 	}
 	if p.SetTimer(p); p.hasTimers(clock) {
@@ -92,7 +92,7 @@ func (p *Peer) hasTimers(clock time.Duration) bool {
 	hasty := p.Common.Peers.Load() >= session.JointBeatPeers && !p.Foreign() && p.Terms.Timeout < p.Common.PeerTimeout/4
 	return hasty || p.stage != Established || p.Doomed() || p.Unacknowledged() > 0 || p.Mover.Probing() ||
 		slices.ContainsFunc(p.Links, func(l *rail.Link) bool {
-			return l.Chunks > 0 || l.State() == rail.Up && (l.Suspect || !p.Foreign() && clock >= p.doubtAt(l))
+			return l.Chunks > 0 || l.OnTrial() && !l.IsDown() || l.State() == rail.Up && (l.Suspect || !p.Foreign() && clock >= p.doubtAt(l))
 		})
 }
 

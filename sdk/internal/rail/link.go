@@ -49,7 +49,7 @@ const (
 	Opening State = iota
 	// Up means that it takes posts.
 	Up
-	// Down means that it never will again.
+	// Down means that it takes none, unless it is reopened.
 	Down
 	// Retired means that the peer can touch no memory through it.
 	Retired
@@ -100,6 +100,9 @@ type Link struct {
 	queued          bool  // in the rail's inbox, or among those that are ready
 	reached         bool  // the device has taken a chunk for it
 	next            *Link // in the inbox
+	// Of its earlier lives: that it had any, that one was Abandoned, and the peer's other ports in them.
+	reopened, strays bool
+	formerPorts      []netip.AddrPort
 
 	// Set under the rail's lock too.
 	route device.Link

@@ -61,7 +61,7 @@ func (l *Link) open(to Target) error {
 	}
 	if err = l.adopt(route); err == nil && r.Shared && l.state == Opening {
 		if r.Listens {
-			l.Port = to.Port
+			l.movePort(to.Port)
 		}
 		l.up()
 	}

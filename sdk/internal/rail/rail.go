@@ -110,7 +110,7 @@ type Rail struct {
 func New(c Config) (*Rail, error) {
 	r := &Rail{
 		Config: c, Capabilities: c.Device.Capabilities(), Bit: 1 << c.Index,
-		Domain: &memory.Domain{Registrar: c.Device, Index: c.Index}, owners: make(map[device.Link]*Link),
+		Domain: &memory.Domain{Registrar: c.Device, Index: c.Index, Name: c.Info.Name}, owners: make(map[device.Link]*Link),
 	}
 	r.PacketSize = min(r.Packet, r.MaxMessage, wire.MaxPacket)
 	if r.MaxInFlight == 0 {

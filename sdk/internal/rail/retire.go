@@ -11,9 +11,9 @@ import (
 func (l *Link) retire(cause error, renews bool) {
 	r := l.Rail
 	l.owner.Lock()
-	survives, route := !l.peer.Doomed(), l.route
+	news, route := !l.peer.Doomed() && !l.OnTrial(), l.route
 	l.owner.Unlock()
-	if survives {
+	if news {
 		r.Table.Log.Warn("link down", "peer", l.owner.Name, "device", r.Info.Name, "reason", cause)
 	}
 	if route != nil {

@@ -120,10 +120,22 @@ func (l *Link) Disconnected() (none bool) {
 		defer r.sockets.mu.Unlock()
 		none = err == nil && !slices.ContainsFunc(all, func(s descriptor.Socket) bool {
 			owner, claimed := r.sockets.origins[s.Remote]
-			return s.Remote == l.Port || s.Local == r.listener().Local && s.Remote.Addr() == l.Port.Addr() && (!claimed || owner == l.Port)
+			return l.hadPort(s.Remote) || s.Local == r.listener().Local && s.Remote.Addr() == l.Port.Addr() && (!claimed || l.hadPort(owner))
 		})
 	})
 	return none
+}
+
+// movePort remembers the last, since a connection to an endpoint that the peer has replaced may still deliver.
+func (l *Link) movePort(port netip.AddrPort) {
+	if l.Port.IsValid() && l.Port != port {
+		l.formerPorts = append(l.formerPorts, l.Port)
+	}
+	l.Port = port
+}
+
+func (l *Link) hadPort(port netip.AddrPort) bool {
+	return port == l.Port || slices.Contains(l.formerPorts, port)
 }
 
 // shed turns away the connections that the device has no descriptor to accept. It

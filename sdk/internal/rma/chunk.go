@@ -33,6 +33,7 @@ type chunkState struct {
 	moving   bool // the fabric is not done with it
 	summing  bool // nor is the pool of checksums
 	orphan   bool
+	measured bool // for its link's rate
 }
 
 func (t *Transfer) newChunk(kind rail.Kind) *chunk {
@@ -51,6 +52,7 @@ func (t *Transfer) newChunk(kind rail.Kind) *chunk {
 func (ch *chunk) send(l *rail.Link) {
 	grant := &ch.transfer.Target.Grants[l.Index]
 	ch.post.Address, ch.post.Key = device.Address(grant.Base+uint64(ch.offset)), device.Key(grant.Key)
+	ch.measure(l)
 	l.Submit(&ch.post)
 	l.Schedule()
 }
@@ -59,6 +61,9 @@ func (ch *chunk) send(l *rail.Link) {
 func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err error) {
 	t, kind := ch.transfer, ch.post.Kind
 	m, wanted := t.Mover, !ch.orphan && !t.Ended() && t.doubt == nil
+	if ch.measured {
+		ch.weigh(l, err)
+	}
 	if started {
 		t.Affect(op.Partial)
 	}
@@ -78,8 +83,9 @@ func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err e
 	switch readsBack := kind == rail.Write && err == nil && t.readsBack(l); {
 	case readsBack && l.State() == rail.Up:
 		// Also if the op has failed: until then these bytes could land over a later write's.
-		ch.post.Kind = rail.ReadBack
-		ch.send(l)
+		ch.post.Kind = rail.ReadBack // under the write's key, whatever grants have come since
+		l.Submit(&ch.post)
+		l.Schedule()
 	case !wanted:
 		ch.stop()
 	case err != nil:

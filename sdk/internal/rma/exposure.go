@@ -72,7 +72,7 @@ func (e *Exposure) Prepare(rails iter.Seq[*rail.Rail]) {
 	e.keys = append(e.keys, slices.DeleteFunc(keys, func(key exposureKey) bool { return key.registration.Registrar == nil })...)
 }
 
-func (e *Exposure) prepareLinks(links []*rail.Link, set LinkSet) {
+func (e *Exposure) prepareLinks(links []*rail.Link, set wire.LinkSet) {
 	e.Prepare(func(yield func(*rail.Rail) bool) {
 		for _, l := range links {
 			if set&(1<<l.Index) != 0 && !yield(l.Rail) {
@@ -82,31 +82,30 @@ func (e *Exposure) prepareLinks(links []*rail.Link, set LinkSet) {
 	})
 }
 
-// LiveLinks returns those that are not down. It needs the peer's lock.
-func LiveLinks(s *session.Session) (set LinkSet) {
-	for _, l := range s.Links {
-		if !l.IsDown() {
-			set |= 1 << l.Index
-		}
+// Withheld returns what stands for a grant on a link that a peer is not to use.
+func Withheld(s *session.Session) wire.Grant {
+	if s.Has(wire.Placing) {
+		return wire.NoGrant
 	}
-	return set
+	return wire.Grant{} // the link is down, and for this peer it stays so
 }
 
-// Grant appends a grant for each of a peer's links: an empty one for those not
+// Grant appends a grant for each of a peer's links: Withheld for those not
 // in live. A device that cannot register fails the whole, unless it has failed
 // outright and others are left; the peer will give up its link.
-func (e *Exposure) Grant(grants []wire.Grant, s *session.Session, live LinkSet) ([]wire.Grant, error) {
+func (e *Exposure) Grant(grants []wire.Grant, s *session.Session, live wire.LinkSet) ([]wire.Grant, error) {
 	if len(s.Links) > 1 {
 		e.prepareLinks(s.Links, live)
 	}
 	for _, l := range s.Links {
-		var grant wire.Grant
-		if live&(1<<l.Index) != 0 {
+		grant := Withheld(s)
+		if live.Has(l.Index) {
 			var err error
 			if grant, err = e.On(l.Rail); err != nil {
 				if live &^= 1 << l.Index; live == 0 || !errors.Is(err, device.ErrFailed) {
 					return grants, err
 				}
+				grant = Withheld(s)
 				s.Lock()
 				l.Fail(err)
 				s.Unlock()

@@ -7,12 +7,10 @@ package rma
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/op"
-	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
 	"github.com/weft-fabric/weft/sdk/internal/session"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
@@ -52,9 +50,9 @@ type Mover struct {
 	chunkSize int
 	transfers list.List[*Transfer] // with chunks yet to issue
 	reroutes  list.List[*chunk]    // that need another link
-	turn      int                  // the link that is first among equals
 	spare     list.Spare[chunk]
 
+	routing
 	probe     probe
 	verifying bool // the peer has diverted a key
 	pieces    pieces
@@ -86,6 +84,7 @@ func (m *Mover) Init(s *session.Session, c *Common, connected func()) {
 	m.Session, m.common, m.connected, m.chunkSize = s, c, connected, MaxChunk
 	m.copier.run = m.runCopies
 	s.OnPacketSent(m.pumpFrames)
+	m.routing.init(len(s.Links))
 	for _, l := range s.Links {
 		m.Limit(l.Rail.MaxTransfer)
 	}
@@ -96,48 +95,6 @@ func (m *Mover) Limit(size int) { m.chunkSize = min(m.chunkSize, size) }
 
 // Trim drops the spare chunks.
 func (m *Mover) Trim() { m.spare = list.Spare[chunk]{} }
-
-// Pump issues chunks for as long as a link has room. Operations take turns, so
-// a small one does not wait for the whole of a large one.
-func (m *Mover) Pump() {
-	m.pumpPieces()
-	for m.reroutes.Len()+m.transfers.Len() > 0 && m.Err() == nil {
-		l := m.linkWithRoom()
-		if l == nil {
-			return
-		}
-		if ch, ok := m.reroutes.Pop(); ok {
-			ch.send(l)
-			continue
-		}
-		t := m.transfers.Front().Value
-		if t.client.Barred() {
-			continue
-		}
-		if !t.Local.Postable(m.Traits) && t.Kind != op.Atomic && l.Chunks >= maxLinkBounces && l.Bytes >= maxLinkBounces*rail.MaxBounce || !t.issue(l) {
-			return
-		}
-	}
-}
-
-// linkWithRoom returns the link for the next chunk, or nil.
-func (m *Mover) linkWithRoom() *rail.Link {
-	best := m.LeastLoaded(m.turn)
-	if best != nil && !best.HasRoom() {
-		// Each paced link has a limit of its own, so one that carries more may still have room.
-		i := slices.IndexFunc(m.Links, func(l *rail.Link) bool { return l != best && l.Rail.Paced && l.Usable() && !l.Suspect && l.HasRoom() })
-		if i < 0 {
-			return nil
-		}
-		best = m.Links[i]
-	}
-	if best != nil {
-		if m.turn = best.Index + 1; m.turn == len(m.Links) {
-			m.turn = 0
-		}
-	}
-	return best
-}
 
 // Probing reports whether a probe is being timed.
 func (m *Mover) Probing() bool { return m.probe.due != 0 }

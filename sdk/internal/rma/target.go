@@ -11,9 +11,6 @@ import (
 var errTainted = fmt.Errorf("%w: a write on a link that went down may yet store into these bytes of the window; "+
 	`endpoint = "auto" has no such limit`, op.ErrQuarantined)
 
-// LinkSet has one bit for each of a peer's links.
-type LinkSet uint32
-
 // Source names what a transfer reaches at its owner: a window, or else a large message.
 type Source struct {
 	Window  wire.WindowID
@@ -23,13 +20,13 @@ type Source struct {
 // Target is memory of the peer's, as transfers see it.
 type Target struct {
 	Source Source
-	// Grants has one for each link.
+	// Grants has one for each link, which is [wire.NoGrant] if that does not reach it.
 	Grants []wire.Grant
 	// These are as in a [wire.Attachment].
 	Persistent, Keyless, ServesWrites bool
 
 	// unquiesced has the links that carried a write which was not read back.
-	unquiesced LinkSet
+	unquiesced wire.LinkSet
 	lagging    uint64 // counts those writes
 	// tainted has the stretches that a write on a dead link may yet store into.
 	tainted []op.Page

@@ -184,7 +184,7 @@ func (t *Transfer) Covers(other memory.Segment) bool {
 // so that the notice overtakes none that had returned.
 func (t *Transfer) quiesceEarlier() {
 	for _, l := range t.Mover.Links {
-		if t.Target.unquiesced&(1<<l.Index) != 0 && l.State() == rail.Up {
+		if t.Target.unquiesced.Has(l.Index) && t.reaches(l) {
 			ch := t.newChunk(rail.ReadBack)
 			ch.quiesces = t.Target.lagging
 			ch.send(l)
@@ -193,7 +193,7 @@ func (t *Transfer) quiesceEarlier() {
 }
 
 // issue sends the next chunk of the transfer whose turn it is, unless it must wait.
-func (t *Transfer) issue(l *rail.Link) bool {
+func (t *Transfer) issue(l *rail.Link, among wire.LinkSet) bool {
 	m := t.Mover
 	if t.Kind == op.Atomic {
 		t.issueAtomic()
@@ -209,7 +209,7 @@ func (t *Transfer) issue(l *rail.Link) bool {
 		t.newChunk(rail.Probe).send(l)
 		return true
 	}
-	ch := t.cut(l)
+	ch := t.cut(l, among)
 	if t.turn.Unlink(); t.issued < t.Total {
 		m.transfers.PushBack(&t.turn)
 	}
@@ -224,7 +224,7 @@ func (t *Transfer) issueAtomic() {
 	t.turn.Unlink()
 	l, ch := t.Mover.Links[t.atomicLink], t.newChunk(rail.Atomic)
 	ch.offset, ch.post.Atomic, ch.post.Words = t.Offset, t.atomic, &t.words
-	if l.State() == rail.Up {
+	if t.reaches(l) {
 		ch.send(l)
 	} else {
 		ch.fail(fmt.Errorf("the link over %s, which carries the window's atomics, is down", l.Rail.Info.Name))
@@ -232,14 +232,14 @@ func (t *Transfer) issueAtomic() {
 }
 
 // cut makes the next chunk, for a link, and moves the cursor past it.
-func (t *Transfer) cut(l *rail.Link) *chunk {
+func (t *Transfer) cut(l *rail.Link, among wire.LinkSet) *chunk {
 	m := t.Mover
 	size := m.chunkSize
 	if l.Rail.Paced {
 		size = min(size, l.Flow.Chunk())
 	}
-	if links := len(m.Links); links > 1 {
-		size = min(size, max((t.Total+links-1)/links, minStripe))
+	if len(m.Links) > 1 {
+		size = min(size, t.stripe(l, among))
 	}
 	if !t.Local.Postable(m.Traits) {
 		size = min(size, rail.MaxBounce)

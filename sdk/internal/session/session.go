@@ -122,7 +122,7 @@ func (s *Session) Hazard() (h memory.Hazard, settled bool) {
 		switch {
 		case l.State() == rail.Down:
 			return memory.Active, false
-		case l.State() != rail.Abandoned || s.quiesced:
+		case !l.MayStray() || s.quiesced:
 		case s.Fate.Gone():
 			h = memory.Trailing
 		default:

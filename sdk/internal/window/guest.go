@@ -9,7 +9,6 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
-	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/rma"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
@@ -47,6 +46,7 @@ type attachment struct {
 	recalled   bool        // it has been asked to let go
 	told       wire.Writes // what it may do, as far as it knows
 	draining   list.Link[*attachment]
+	grants
 
 	// Under the table's lock.
 	place     list.Link[*attachment]
@@ -118,20 +118,19 @@ func (g *Guest) serveAttach(w *Window, id wire.RequestID) {
 		return
 	}
 	var grants []wire.Grant
-	keyless := g.Keyless(w.Memory)
+	keyless, links := g.Keyless(w.Memory), g.linksFor(w)
 	if !keyless {
-		grants = w.knownGrants(g.Links)
+		grants = w.knownGrants(g, links)
 	}
 	if keyless || grants != nil {
 		g.admit(w, id, grants, rekeyings)
 		w.busy.Done()
 		return
 	}
-	live := rma.LiveLinks(g.Session)
 	t.Scheduler.Go(func() {
 		defer w.busy.Done()
 		t.Scheduler.Lock(&w.keys)
-		grants, err := w.exposure.Grant(nil, g.Session, live)
+		grants, err := w.exposure.Grant(nil, g.Session, links)
 		w.keys.Unlock()
 		g.Lock()
 		defer g.UnlockAndPost()
@@ -144,14 +143,16 @@ func (g *Guest) serveAttach(w *Window, id wire.RequestID) {
 }
 
 // knownGrants returns one for each link, if that takes neither a registration nor a wait.
-func (w *Window) knownGrants(links []*rail.Link) (grants []wire.Grant) {
+func (w *Window) knownGrants(g *Guest, links wire.LinkSet) (grants []wire.Grant) {
 	if !w.keys.TryLock() {
 		return nil
 	}
 	defer w.keys.Unlock()
-	for _, l := range links {
+	for _, l := range g.Links {
 		grant, ok := w.exposure.Find(l.Rail)
-		if !ok {
+		if !links.Has(l.Index) {
+			grant = rma.Withheld(g.Session)
+		} else if !ok {
 			return nil
 		}
 		grants = append(grants, grant)
@@ -188,6 +189,7 @@ func (g *Guest) admit(w *Window, id wire.RequestID, grants []wire.Grant, rekeyin
 			a.key = keyOf(grants)
 		}
 		g.Answer(id, &wire.Reply{Value: info.Word(), Grants: grants})
+		a.noteGrants(grants)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/sdk/internal/op"
-	"github.com/weft-fabric/weft/sdk/internal/rma"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
@@ -92,14 +91,14 @@ func (w *Window) suspend(users []*attachment) {
 
 // regrant ends a guest's suspension. It needs the lock on the keys.
 func (a *attachment) regrant() {
-	var live rma.LinkSet
-	a.with(func(g *Guest) { live = rma.LiveLinks(g.Session) })
-	grants, err := a.window.exposure.Grant(nil, a.guest.Session, live)
+	var links wire.LinkSet
+	a.with(func(g *Guest) { links = a.linksToKeep() })
+	grants, err := a.window.exposure.Grant(nil, a.guest.Session, links)
 	a.with(func(*Guest) {
 		if err != nil {
 			a.recall(wire.Withdrawn) // its next Attach is told why
 		} else {
-			a.tellPermit(grants)
+			a.replaceGrants(grants)
 		}
 	})
 }

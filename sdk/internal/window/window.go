@@ -91,9 +91,15 @@ func (t *Table) Expose(s memory.Segment, writable bool) (*Window, error) {
 	// Registering now shows a fault to the owner, who can mend it.
 	var err error
 	t.Scheduler.Lock(&w.keys)
-	w.exposure.Prepare(t.Rails())
+	w.exposure.Prepare(func(yield func(*rail.Rail) bool) {
+		for r := range t.Rails() {
+			if s.Placement().Has(r.Domain) && !yield(r) {
+				return
+			}
+		}
+	})
 	for r := range t.Rails() {
-		if !s.Postable(r.Capabilities) {
+		if !s.Postable(r.Capabilities) || !s.Placement().Has(r.Domain) {
 			continue
 		}
 		if _, fault := w.exposure.On(r); fault != nil && !errors.Is(fault, device.ErrFailed) {

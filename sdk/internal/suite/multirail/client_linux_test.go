@@ -60,6 +60,7 @@ type client struct {
 	// The host that it connected to last.
 	peer   *sdk.Peer
 	remote *sdk.Remote
+	token  sdk.Token
 }
 
 func openClient(ctx context.Context, t require.TestingT, cfg config.Config) *client {
@@ -98,7 +99,7 @@ func (c *client) add(h card) {
 func (c *client) attach(peer *sdk.Peer, token sdk.Token) {
 	remote, err := peer.Attach(c.ctx, token)
 	require.NoError(c.t, err)
-	c.peer, c.remote = peer, remote
+	c.peer, c.remote, c.token = peer, remote, token
 }
 
 func (c *client) alloc(size int) *sdk.Region {

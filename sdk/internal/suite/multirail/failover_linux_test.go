@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -28,6 +29,8 @@ type outage struct {
 	pause func()
 	// cut fails the device, and lets the host run.
 	cut func()
+	// mend undoes that.
+	mend func()
 }
 
 var failovers = map[string]func(*client, outage){
@@ -122,7 +125,7 @@ func breaking(t *testing.T, victim efaemu.Host, h *host) outage {
 	return outage{device: 0, pause: h.Suspend, cut: func() {
 		require.NoError(t, victim.FailDevice(0))
 		h.Resume()
-	}}
+	}, mend: func() { require.NoError(t, victim.RestoreDevice(0)) }}
 }
 
 func TestWorkCarriesOnWhenAnEFADeviceFails(t *testing.T) {
@@ -234,9 +237,16 @@ func TestThePeerIsLostWithTheLastDevice(t *testing.T) {
 	})
 }
 
+// tcpScenarios adds one that has a test of its own on EFA.
+var tcpScenarios = func() map[string]func(*client, outage) {
+	all := maps.Clone(failovers)
+	all["and comes back"] = (*client).flap
+	return all
+}()
+
 func TestWorkCarriesOnWhenATCPLinkGoesDown(t *testing.T) {
 	t.Parallel()
-	for name := range failovers {
+	for name := range tcpScenarios {
 		for _, endpoint := range []config.Endpoint{config.EndpointMsg, config.EndpointRDM} {
 			t.Run(fmt.Sprintf("%s/%s", endpoint, name), func(t *testing.T) {
 				t.Parallel()
@@ -251,11 +261,14 @@ func TestWorkCarriesOnWhenATCPLinkGoesDown(t *testing.T) {
 				h := startHost(t, hostSpec{Config: cfg, Listen: farFirst.Addr.String() + ":0"}, rig.In(far))
 				c := rig.Start(t, "client", rig.In(near), rig.Spec(clientSpec{cfg, h.card, name}))
 				for line := c.Line(); line != "done"; line = c.Line() {
-					if line == "pause" {
+					switch line {
+					case "pause":
 						h.Suspend()
-					} else {
+					case "cut":
 						first.Down()
 						h.Resume()
+					case "mend":
+						first.Up()
 					}
 					c.Send("ok")
 				}
@@ -265,7 +278,7 @@ func TestWorkCarriesOnWhenATCPLinkGoesDown(t *testing.T) {
 	}
 }
 
-// clientSpec describes a process that goes through one of failovers.
+// clientSpec describes a process that goes through one of tcpScenarios.
 type clientSpec struct {
 	Config   config.Config
 	Host     card
@@ -295,7 +308,7 @@ func playClient(parent *rig.Parent) error {
 		}
 	}
 	device := slices.Index(deviceNames(c.node), spec.Config.Interfaces[0])
-	failovers[spec.Scenario](c, outage{device: device, pause: request("pause"), cut: request("cut")})
+	tcpScenarios[spec.Scenario](c, outage{device: device, pause: request("pause"), cut: request("cut"), mend: request("mend")})
 	parent.Send("done")
 	return c.node.Close()
 }

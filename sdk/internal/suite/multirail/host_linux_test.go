@@ -17,7 +17,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	rig.Play(rig.Roles{"host": playHost, "client": playClient, "writer": playWriter})
+	rig.Play(rig.Roles{"host": playHost, "client": playClient, "writer": playWriter, "streamer": playStreamer})
 	// These tests mostly wait for timeouts, so more can run at once than there are cores.
 	if err := flag.Set("test.parallel", "4"); err != nil {
 		panic(err)
@@ -40,10 +40,11 @@ func pattern(seed byte, size int) []byte {
 
 // hostSpec describes a process that exposes one window and echoes every message.
 type hostSpec struct {
-	Config config.Config
-	Listen string // by default on loopback
-	Extra  int    // zeros in the window, after windowSize bytes of pattern
-	File   string // if set, the window is this file, and starts as zeros
+	Config  config.Config
+	Listen  string   // by default on loopback
+	Extra   int      // zeros in the window, after windowSize bytes of pattern
+	Devices []string // if set, the window is held to these
+	File    string   // if set, the window is this file, and starts as zeros
 }
 
 // card is what a host says of itself.
@@ -94,7 +95,11 @@ func playHost(parent *rig.Parent) (err error) {
 
 func (spec hostSpec) expose(node *sdk.Node) (*sdk.Window, error) {
 	if spec.File == "" {
-		region, err := node.Alloc(windowSize + spec.Extra)
+		var place sdk.Placement
+		if spec.Devices != nil {
+			place = sdk.OnDevices(spec.Devices...)
+		}
+		region, err := node.AllocOn(windowSize+spec.Extra, place)
 		if err != nil {
 			return nil, err
 		}
@@ -171,7 +176,7 @@ type host struct {
 	card
 }
 
-func startHost(t *testing.T, spec hostSpec, options ...rig.Option) *host {
+func startHost(t testing.TB, spec hostSpec, options ...rig.Option) *host {
 	t.Helper()
 	if spec.Listen == "" {
 		spec.Listen = "127.0.0.1:0"

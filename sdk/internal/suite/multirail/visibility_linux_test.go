@@ -110,13 +110,13 @@ func TestANotificationNeverOvertakesItsData(t *testing.T) {
 			c := l.connectQuiescing(h, &quiesce)
 			for i := range rounds {
 				from := c.filled(byte(2+i), roundSize)
-				h.Send("sum-on-notice 0 %d", roundSize)
+				h.Tell(fmt.Sprint("sum-on-notice 0 ", roundSize))
 				if i%2 == 0 {
 					require.NoError(t, c.remote.Write(c.ctx, from.All(), 0, sdk.Notify(1)))
 				} else {
 					require.NoError(t, c.remote.WritePages(c.ctx, from.All(), pages, sdk.Notify(1)))
 				}
-				require.Equal(t, fmt.Sprint(sdk.Checksum(from.Bytes())), h.Expect("ok"), "write %d with quiesce_writes = %t", i, quiesce)
+				require.Equal(t, fmt.Sprint(sdk.Checksum(from.Bytes())), h.Hear(), "write %d with quiesce_writes = %t", i, quiesce)
 			}
 		}
 		l.requireLag()
@@ -131,9 +131,9 @@ func TestANotificationNeverOvertakesWritesThatReturnedBeforeIt(t *testing.T) {
 		for i := range rounds {
 			from := c.filled(byte(2+i), roundSize)
 			require.NoError(t, c.remote.Write(c.ctx, from.All(), 0))
-			h.Send("sum-on-notice 0 %d", roundSize)
+			h.Tell(fmt.Sprint("sum-on-notice 0 ", roundSize))
 			require.NoError(t, c.remote.Write(c.ctx, from.Span(0, i%2), roundSize, sdk.Notify(1)))
-			require.Equal(t, fmt.Sprint(sdk.Checksum(from.Bytes())), h.Expect("ok"), "round %d", i)
+			require.Equal(t, fmt.Sprint(sdk.Checksum(from.Bytes())), h.Hear(), "round %d", i)
 		}
 		l.requireLag()
 	})
