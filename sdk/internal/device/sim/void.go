@@ -36,7 +36,7 @@ type VoidDevice struct {
 // NewDevice opens a device.
 func (v *Void) NewDevice() *VoidDevice {
 	d := &VoidDevice{void: v, capabilities: Stream().Capabilities}
-	d.capabilities.Paced, d.capabilities.Hardware = false, true
+	d.capabilities.Paced, d.capabilities.Gathers, d.capabilities.Hardware = false, false, true
 	d.init(sched.Runtime(), d.pending.Load)
 	v.mu.Lock()
 	defer v.mu.Unlock()
