@@ -77,7 +77,7 @@ type state struct {
 	Kind   Kind
 	Effect Effect
 	stage  Stage
-	leases bool
+	lease  lease
 
 	holds, orphans int32
 	orphanedAt     int64
@@ -114,7 +114,7 @@ func (o *Op) Admit(owner *Owner, kind Kind, caller *Caller, local memory.Segment
 		refusal = caller.Watch.Ended()
 	}
 	if region := local.Region(); refusal == nil && region != nil {
-		if o.leases = region.Lease(); !o.leases {
+		if o.lease = owner.leaseOn(region); o.lease == noLease {
 			refusal = ErrRegionClosed
 		}
 	}
@@ -129,6 +129,7 @@ func (o *Op) Admit(owner *Owner, kind Kind, caller *Caller, local memory.Segment
 // MoveTo hands a running operation to another owner. It needs both locks.
 func (o *Op) MoveTo(owner *Owner) {
 	o.place.Unlink()
+	o.ownLease()
 	o.Owner.underway--
 	o.Owner = owner
 	owner.underway++
@@ -149,10 +150,10 @@ func (o *Op) End(err error) {
 	o.deferral.Unlink()
 	o.behaviour.Stop(err)
 	if o.holds+o.orphans > 1 {
+		o.ownLease()
 		o.Owner.table.stale.update(o)
-	} else if o.leases { // so that whoever gets the result can close the region at once
-		o.leases = false
-		o.Local.Region().EndLease()
+	} else {
+		o.endLease() // so that whoever gets the result can close the region at once
 	}
 	o.report(err)
 	o.behaviour.Reported()
@@ -219,10 +220,7 @@ func (o *Op) review() {
 	if o.orphans > 0 {
 		owner.table.stale.update(o)
 	} else {
-		if o.leases {
-			o.Local.Region().EndLease()
-		}
-		if wasStale {
+		if o.endLease(); wasStale {
 			owner.table.stale.remove(o.remnant)
 		}
 		o.state = state{}

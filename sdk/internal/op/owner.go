@@ -51,6 +51,7 @@ type Owner struct {
 	ops      list.List[*Op] // oldest first
 	deferred list.List[*Op]
 	underway int
+	shared   sharedLease
 	marked   Rails
 	woke     bool // a parked goroutine, since the lock was taken
 	timer    Timer

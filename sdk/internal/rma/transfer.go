@@ -81,6 +81,7 @@ func (t *Transfer) Move() {
 	case t.client.Barred():
 	case t.Kind == op.Write && len(t.Target.tainted) > 0 && t.tainted():
 		t.End(errTainted)
+	case t.moveAtOnce():
 	default:
 		m := t.Mover
 		t.Hold()
@@ -94,6 +95,27 @@ func (t *Transfer) Move() {
 		t.holdEnded()
 		m.Pump()
 	}
+}
+
+// moveAtOnce posts a small transfer as one chunk, with no turn taken, if nothing waits and its
+// peer's one link has room. It reports whether it did.
+func (t *Transfer) moveAtOnce() bool {
+	m := t.Mover
+	l := m.Links[0]
+	if len(m.Links) > 1 || m.transfers.Len()+m.reroutes.Len() > 0 || t.Pages != nil || t.Sum || t.Notifies || l.Rail.Paced ||
+		t.Total == 0 || t.Total > min(probedRead-1, m.chunkSize) || !l.Usable() || !l.HasRoom() || t.choosePath() != byRMA {
+		return false
+	}
+	kind := rail.Write
+	if t.Kind != op.Write {
+		if kind = rail.Read; l.Rail.LargestRead(t.Total) < t.Total {
+			return false
+		}
+	}
+	ch := t.newChunk(kind)
+	ch.post.Local, ch.offset, t.issued = t.Local.Slice(0, t.Total), t.Offset, t.Total
+	ch.send(l)
+	return true
 }
 
 // MoveAtomic starts a device's atomic on the word at Offset, over the one link that may carry it.
