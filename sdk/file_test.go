@@ -38,8 +38,11 @@ func TestAFileThatIsOpenForReadingMakesAReadOnlyRegion(t *testing.T) {
 	})
 }
 
-// pinsFiles reports whether a device holds a file's pages, so that a truncation takes none from under it.
-func (c *trial) pinsFiles() bool { return c.provider != config.TCP && c.provider != config.SHM }
+// pinsFiles reports whether a device holds a writable file's pages, so that a truncation takes none
+// from under it. It can only where they are not on a disk.
+func (c *trial) pinsFiles() bool {
+	return c.provider != config.TCP && c.provider != config.SHM && c.inMemory(os.TempDir())
+}
 
 func TestEveryOperationOnAFileThatHasShrunkFailsAndNamesIt(t *testing.T) {
 	conform(t, func(c *trial) {

@@ -37,13 +37,18 @@ func (c *trial) readFile(path string) []byte {
 	return data
 }
 
+func (c *trial) inMemory(path string) bool {
+	c.Helper()
+	var fs unix.Statfs_t
+	require.NoError(c, unix.Statfs(path, &fs))
+	return fs.Type == unix.TMPFS_MAGIC || fs.Type == unix.RAMFS_MAGIC
+}
+
 // requireClean checks that the kernel has written back every page of a mapped
 // file. It cannot tell on a file system that lives in memory.
 func (c *trial) requireClean(path string, memory []byte) {
 	c.Helper()
-	var fs unix.Statfs_t
-	require.NoError(c, unix.Statfs(path, &fs))
-	if fs.Type == unix.TMPFS_MAGIC || fs.Type == unix.RAMFS_MAGIC {
+	if c.inMemory(path) {
 		return
 	}
 	entry := regexp.MustCompile(fmt.Sprintf(`(?ms)^%x-.*?Shared_Dirty: +(\d+).*?Private_Dirty: +(\d+)`, uintptr(unsafe.Pointer(&memory[0]))))

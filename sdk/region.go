@@ -46,8 +46,10 @@ func (n *Node) Register(data []byte) (*Region, error) {
 // Otherwise a shorter one is extended with zeros, and its blocks are reserved now, so that a
 // full disk shows here. Peers can make their writes, and the file's name, durable with [Remote.Flush].
 //
+// Unless a device can pin the file's pages, as on tmpfs, this node copies what moves to and from them.
 // Once the file has been truncated, every operation on the region fails with an error that
-// names it. Touching the lost bytes yourself is a crash, as with any mapping.
+// names it, and peers stay connected. Touching the lost bytes yourself is a crash, as with any mapping,
+// and so can be an access by a peer that is not Weft, or is too old to have its transfers served.
 func (n *Node) MapFile(file *os.File, size int) (*Region, error) {
 	r, err := n.engine.MapFile(file, size)
 	return n.newRegion("map file", r, err)

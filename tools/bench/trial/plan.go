@@ -10,6 +10,7 @@
 package trial
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -71,12 +72,7 @@ type Plan struct {
 // WithDefaults fills in the size and the depth, as the C program does.
 func (p Plan) WithDefaults() Plan {
 	if p.Size == 0 {
-		p.Size = 64
-		if p.Work == Write || p.Work == Read || p.Work == Stream {
-			p.Size = 1 << 20
-		} else if p.Work == FetchAdd {
-			p.Size = StampSize
-		}
+		p.Size = cmp.Or(map[Work]int{Write: 1 << 20, Read: 1 << 20, Stream: 1 << 20, FetchAdd: StampSize}[p.Work], 64)
 	}
 	if p.Depth == 0 && p.Size > 0 {
 		// Enough to keep both sides busy, and little enough to stay in the caches.

@@ -208,7 +208,8 @@ func (t *trial) check() (err error) {
 	count := t.own.Operations
 	if t.plan.Work == FetchAdd {
 		count = t.side.In.Stamp(0)
-	} else if t.plan.Work == Write {
+	}
+	if t.plan.Work == Write {
 		if count, err = t.side.In.countWrites(); err != nil {
 			return err
 		}

@@ -1,6 +1,10 @@
 /* Registered memory: keys, rights, pinning, and writes that reach it after they were acknowledged. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -40,13 +44,41 @@ static size_t page_span(const void *p, size_t length)
 	return page_start((const char *)p + length - 1) + getpagesize() - page_start(p);
 }
 
-/* Faults the pages in as pinning does, which fails on a hole or on too few rights. */
+/* Reports whether a page that is present is a file's or shared, which is quick to learn. */
+static bool file_backed(const void *p)
+{
+	uint64_t entry = 0;
+	int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	bool known = pread(pagemap, &entry, sizeof entry, (uintptr_t)p / getpagesize() * sizeof entry) == sizeof entry;
+	close(pagemap);
+	return !known || entry >> 61 & 1;
+}
+
+/* Reports whether p is in a shared mapping of a file on a disk, which Linux 6.5 and later let no device write. */
+static bool on_disk(const void *p)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	unsigned long start = 0, end = 0;
+	char line[4200], sharing = 0;
+	int path = 0;
+	while (maps && end <= (uintptr_t)p && fgets(line, sizeof line, maps))
+		sscanf(line, "%lx-%lx %*3c%c %*s %*s %*s %n", &start, &end, &sharing, &path);
+	if (maps)
+		fclose(maps);
+	if (sharing != 's' || (uintptr_t)p < start || (uintptr_t)p >= end)
+		return false;
+	struct statfs fs;
+	line[strcspn(line, "\n")] = 0;
+	return !statfs(line + path, &fs) && fs.f_type != TMPFS_MAGIC && fs.f_type != RAMFS_MAGIC && fs.f_type != HUGETLBFS_MAGIC;
+}
+
+/* Faults the pages in as pinning does, which fails on a hole, on too few rights, or on a disk. */
 static bool pin(void *p, size_t length, bool writable)
 {
 	int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
 	if (madvise(NULL, 0, advice)) /* before Linux 5.14 */
 		return !msync((void *)page_start(p), page_span(p, length), MS_ASYNC);
-	return !madvise((void *)page_start(p), page_span(p, length), advice);
+	return !madvise((void *)page_start(p), page_span(p, length), advice) && !(writable && file_backed(p) && on_disk(p));
 }
 
 static bool may_lock(uint64_t bytes)
