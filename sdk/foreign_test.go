@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/efaemu"
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
@@ -108,6 +109,9 @@ func TestTheProviderItselfRefusesAWrongKeyRangeOrRight(t *testing.T) {
 			c.refused(errorOf(node.FabricAddress()), errors.ErrUnsupported)
 			c.refused(errorOf(node.AttachForeign(sdk.ForeignWindow{Address: make([]byte, 16)}, 1)), errors.ErrUnsupported)
 			return
+		}
+		if efaemu.LacksRDMAWrite() {
+			c.Skip("libfabric's writes in software answer a wrong key with silence, or a crash")
 		}
 		d := duo{a: c.open(), b: c.open()}
 		region := c.holding(d.b, repeated(canary, 3*size))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/efaemu"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
@@ -172,7 +173,7 @@ func TestARevokedTokenDisturbsNoMessageOrAdd(t *testing.T) {
 			func() error { return errorOf(d.toB.Attach(c.ctx, window.Token())) },
 			func() error { return stale.Write(c.ctx, sdk.Bytes([]byte{1}), 0) },
 		}
-		if c.takesForeignPeers() {
+		if c.takesForeignPeers() && !efaemu.LacksRDMAWrite() { // libfabric's writes in software crash on a stale key
 			// Only a bare key gets as far as the provider, which may reset the link for it.
 			exported, done := c.export(d, window)
 			done()

@@ -46,6 +46,9 @@ func Current() *Network {
 	return nil
 }
 
+// LacksRDMAWrite reports whether this process runs on emulated devices that cannot write.
+func LacksRDMAWrite() bool { return os.Getenv("WEFT_EFAEMU_NO_RDMA_WRITE") == "1" }
+
 // Remove deletes the network's folder. Its processes should have ended.
 func (n *Network) Remove() error { return os.RemoveAll(n.dir) }
 
