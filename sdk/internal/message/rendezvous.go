@@ -52,7 +52,11 @@ func (c *Channel) pack(ctx context.Context, local memory.Segment) (*Rendezvous, 
 	}
 	c.Lock()
 	rs, links, err := c.spareFor(local), rma.LinksFor(c.Session, local), c.Refusal()
-	keyless := c.Keyless(local)
+	var held wire.LinkSet
+	if rs.copy != nil {
+		held = wire.Granted(rs.grants)
+	}
+	links, keyless := c.LinksNeeded(links, held, size, region == nil), c.Keyless(local)
 	c.Unlock()
 	if err == nil && region != nil {
 		if err = op.ErrRegionClosed; region.Lease() {

@@ -28,6 +28,8 @@ const (
 // routing is a Mover's choice of links.
 type routing struct {
 	turn int // the link that is first among equals
+	// lastOffered is the link that the last large message ended on.
+	lastOffered int
 	// stranded has the transfers that wait for a grant or a registration.
 	stranded list.List[*Transfer]
 	// extending has the rails on which a region is being registered.

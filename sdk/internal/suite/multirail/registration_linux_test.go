@@ -59,7 +59,42 @@ func TestThirtyTwoDevicesAreRegisteredOnSparingly(t *testing.T) {
 			_, err := region.Expose(0, mib, sdk.ReadOnly)
 			require.NoError(t, err)
 		})
-		t.Logf("a window: %d registrations, %d beside another", all, overlapped)
+		assert.Equal(t, devices, all)
+		assert.Positive(t, overlapped, "so are a window's")
+
+		for size, links := range map[int]int{70_000: 1, 4 * mib: 4, windowSize: 16} {
+			all, _ := l.registering(func() { require.NoError(t, c.peer.SendSpan(c.ctx, 7, region.Span(0, size))) })
+			assert.Equal(t, links, all, "a message of %d bytes", size)
+			_, err := c.peer.Recv(c.ctx, 7, plain)
+			require.NoError(t, err)
+			c.same(region.Bytes()[:size], plain[:size], "echo")
+		}
+	})
+}
+
+func TestALargeMessageOutlivesTheOnlyLinkThatItWasRegisteredOn(t *testing.T) {
+	onEFA(t, config.EFADirect, efaemu.Options{Devices: 4}, func(t *testing.T, l *lab) {
+		const size = 200_000
+		a, b := newClient(t, settings(l.provider)), newClient(t, settings(l.provider))
+		toB, toA := sdktest.Connect(t, a.node, b.node)
+		payload, into := a.filled(3, size), b.alloc(size)
+		before := l.counters(l.Self())
+		queue := a.submit(toB.SendOp(1, 7, payload.All()))
+		require.NoError(t, toB.Send(a.ctx, 8, nil))
+		_, err := toA.Recv(b.ctx, 8, nil) // the announcement came before it
+		require.NoError(t, err)
+		failed := 0
+		for i, now := range l.counters(l.Self()) {
+			if now.Registrations > before[i].Registrations {
+				require.NoError(t, l.Self().FailDevice(i))
+				failed++
+			}
+		}
+		require.Equal(t, 1, failed)
+		_, err = toA.RecvSpan(b.ctx, 7, into.All())
+		require.NoError(t, err)
+		b.same(payload.Bytes(), into.Bytes(), "message")
+		require.NoError(t, a.collect(queue, 1)[1].Err)
 	})
 }
 
