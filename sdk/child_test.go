@@ -49,7 +49,12 @@ const ownerSeed = 77
 // startOwner connects node to a new owner. Its window is in the file, if one is named.
 func (c *trial) startOwner(node *sdk.Node, size int, file string) owner {
 	c.Helper()
-	o := owner{Agent: rig.Meet[ownerCard, string, uint64](c.child("owner", rig.Args(strconv.Itoa(size), file)))}
+	return c.meetOwner(node, c.child("owner", rig.Args(strconv.Itoa(size), file)))
+}
+
+func (c *trial) meetOwner(node *sdk.Node, child *rig.Child) owner {
+	c.Helper()
+	o := owner{Agent: rig.Meet[ownerCard, string, uint64](child)}
 	o.peer = c.dial(node, o.Card.Listener)
 	o.remote = c.attach(o.peer, o.Card.Token)
 	return o

@@ -35,6 +35,7 @@ func (w *Window) wait(ctx context.Context, writer *window.Guest, notice Notice, 
 		err = op.Invalid("the count is negative")
 	} else if count > 0 {
 		_, err = w.window.Await(ctx, writer, window.Notice(notice), count)
+		err = w.node.published(err)
 	}
 	return failure("wait", "", err)
 }
@@ -44,5 +45,5 @@ func (w *Window) wait(ctx context.Context, writer *window.Guest, notice Notice, 
 // first arrival.
 func (w *Window) Next(ctx context.Context) (Notice, error) {
 	notice, err := w.window.Await(ctx, nil, 0, 0)
-	return Notice(notice), failure("wait", "", err)
+	return Notice(notice), failure("wait", "", w.node.published(err))
 }

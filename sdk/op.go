@@ -44,6 +44,7 @@ type Op struct {
 // op returns the start of a description.
 func (p *Peer) op(kind op.Kind, id OpID, local Span) (o Op) {
 	o.op.Kind, o.op.ID, o.op.Node, o.op.Peer, o.op.Local, o.op.Fault = kind, op.ID(id), &p.node.engine, p.peer, local.segment, local.fault
+	o.op.After = local.after
 	return o
 }
 

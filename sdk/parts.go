@@ -71,6 +71,11 @@ func (n *Node) listParts(o *Op) *partList {
 	}
 	l := partLists.Get().(*partList)
 	l.node, l.parts = n, o.parts
+	for i := range o.parts {
+		if span := &o.parts[i].Local; span.after != nil {
+			l.engine.Waits = append(l.engine.Waits, engine.Wait{Local: span.segment, After: *span.after})
+		}
+	}
 	return l
 }
 

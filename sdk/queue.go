@@ -86,6 +86,9 @@ func (q *Queue) take(ctx context.Context, completions []Completion) (int, error)
 			completions[i].fill(&results[i])
 		}
 	})
+	if count > 0 {
+		q.node.publish(completions[:count])
+	}
 	for i := 0; i < count && q.node.observe != nil; i++ {
 		if c := &completions[i]; c.Kind != 0 {
 			q.node.observe(op.Kind(c.Kind), c.N, c.took, c.Err)

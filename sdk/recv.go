@@ -89,7 +89,7 @@ func (n *Node) RecvPooled(ctx context.Context, tag Tag, options ...RecvOption) (
 // RecvOp describes [Node.RecvSpan] for a [Queue].
 func (n *Node) RecvOp(id OpID, tag Tag, buf Span, options ...RecvOption) (o Op) {
 	o.op.Kind, o.op.ID, o.op.Node, o.op.Local, o.op.Fault = op.Recv, op.ID(id), &n.engine, buf.segment, buf.fault
-	o.op.Tag, o.op.Ignored = matching.Tag(tag), ignoredBits(options)
+	o.op.Tag, o.op.Ignored, o.op.After = matching.Tag(tag), ignoredBits(options), buf.after
 	return o
 }
 
@@ -103,7 +103,7 @@ func ignoredBits(options []RecvOption) (ignored matching.Tag) {
 func (n *Node) recv(ctx context.Context, from *Peer, tag Tag, buf Span, pooled bool, options []RecvOption) (Message, error) {
 	var r op.Result
 	spec := message.RecvSpec{Tag: matching.Tag(tag), Ignored: ignoredBits(options), Local: buf.segment, Pooled: pooled}
-	if from != nil && buf.fault == nil && ctx.Err() == nil && n.engine.TryRecv(from.peer, &spec, &r) {
+	if from != nil && buf.fault == nil && buf.after == nil && ctx.Err() == nil && n.engine.TryRecv(from.peer, &spec, &r) {
 		if r.Err != nil {
 			return messageOf(&r), errorOf(&r)
 		}

@@ -55,7 +55,7 @@ func (n *Node) MapFile(file *os.File, size int) (*Region, error) {
 	return n.newRegion("map file", r, err)
 }
 
-// Bytes returns the region's memory, or nil once it is closed.
+// Bytes returns the region's memory, or nil once it is closed, and if it is a GPU's.
 func (r *Region) Bytes() []byte { return r.region.All().Bytes() }
 
 // Len returns the region's length in bytes.
@@ -98,6 +98,7 @@ func (r *Region) Freed() <-chan struct{} { return r.region.Freed() }
 type Span struct {
 	segment memory.Segment
 	fault   *engine.Overreach
+	after   *memory.After
 }
 
 // Bytes returns a span of ordinary memory. It is copied through the node's own

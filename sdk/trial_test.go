@@ -28,6 +28,8 @@ type trial struct {
 	nodes     []*sdk.Node
 	peers     []*sdk.Peer
 	resources []io.Closer
+	// afterNodes is closed once no node can touch it.
+	afterNodes []io.Closer
 	// losesPeer says that the test loses a peer with work in flight. Without an
 	// endpoint of that peer's own to close, memory may then stay quarantined.
 	losesPeer bool
@@ -88,6 +90,9 @@ func (c *trial) tearDown() {
 		if !c.mayQuarantine() && !c.Failed() {
 			assert.True(c, c.comesTrue(func() bool { return node.Stats().RegisteredBytes == 0 }), "registered memory outlives the node")
 		}
+	}
+	for _, resource := range c.afterNodes {
+		assert.NoError(c, resource.Close())
 	}
 }
 

@@ -96,7 +96,7 @@ func (w *Window) Len() int { return w.window.Memory.Len() }
 // [ErrQuarantined]: see [Window.Freed]. If ctx ends first, revoking goes on, and a later
 // call waits for it again.
 func (w *Window) Revoke(ctx context.Context) error {
-	err := w.window.Revoke(ctx)
+	err := w.node.published(w.window.Revoke(ctx))
 	if err == nil {
 		return nil
 	}

@@ -5,6 +5,8 @@
 // differently on each. The decoder says which of its pages to fill. The prefiller
 // writes one list of pages for each layer, while it computes the next, and the
 // decoder waits on a counter: nothing is copied or received page by page.
+//
+// With WEFT_GPU_MEMORY=cuda, both caches are on GPU 0.
 package main
 
 import (
@@ -15,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/examples/internal/demo"
 	"github.com/weft-fabric/weft/sdk"
 )
@@ -42,6 +45,13 @@ func attention(layer, n int) []byte {
 	return bytes.Repeat([]byte{byte(layer + 1), byte(n + 1)}, pageSize/2)
 }
 
+func allocCache(node *sdk.Node) (*sdk.Region, error) {
+	if cfg, _ := config.FromEnv(); cfg.GPUMemory == config.CUDA {
+		return node.AllocGPU(0, cacheSize)
+	}
+	return node.Alloc(cacheSize)
+}
+
 func main() {
 	demo.Main(func(ctx context.Context, decoder, prefiller *sdk.Node) error {
 		toPrefiller, _, err := demo.Connect(ctx, decoder, prefiller)
@@ -56,7 +66,7 @@ func main() {
 }
 
 func decode(ctx context.Context, node *sdk.Node, prefiller *sdk.Peer) error {
-	cache, err := node.Alloc(cacheSize)
+	cache, err := allocCache(node)
 	if err != nil {
 		return err
 	}
@@ -81,19 +91,26 @@ func decode(ctx context.Context, node *sdk.Node, prefiller *sdk.Peer) error {
 		return err
 	}
 
+	got := make([]byte, pageSize)
 	for layer := range layers {
 		for n, page := range r.Pages {
-			if !bytes.Equal(cache.Bytes()[offset(layer, page):][:pageSize], attention(layer, n)) {
+			if _, err := cache.ReadAt(got, int64(offset(layer, page))); err != nil {
+				return err
+			}
+			if !bytes.Equal(got, attention(layer, n)) {
 				return fmt.Errorf("page %d of layer %d is wrong", page, layer)
 			}
 		}
 	}
 	fmt.Printf("%d pages in each of %d layers are in place\n", len(r.Pages), layers)
+	if memory, ok := cache.GPU(); ok {
+		fmt.Printf("they are on GPU %d\n", memory.Ordinal)
+	}
 	return nil
 }
 
 func prefill(ctx context.Context, node *sdk.Node) error {
-	cache, err := node.Alloc(cacheSize)
+	cache, err := allocCache(node)
 	if err != nil {
 		return err
 	}
@@ -120,7 +137,9 @@ func prefill(ctx context.Context, node *sdk.Node) error {
 	for layer := range layers {
 		var pages []sdk.Page
 		for n, page := range r.Pages {
-			copy(cache.Bytes()[offset(layer, n):], attention(layer, n))
+			if _, err := cache.WriteAt(attention(layer, n), int64(offset(layer, n))); err != nil {
+				return err
+			}
 			pages = append(pages, sdk.Page{Local: offset(layer, n), Remote: int64(offset(layer, page)), Len: pageSize})
 		}
 		if _, err := queue.Submit(ctx, remote.WritePagesOp(sdk.OpID(layer), cache.All(), pages, sdk.Notify(r.ID))); err != nil {

@@ -105,6 +105,7 @@ func benchTransferFlags(flags *pflag.FlagSet, plan *trial.Plan) {
 	benchDepthFlag(flags, plan)
 	flags.BoolVar(&plan.CRC, "crc", false, "compute each transfer's CRC-32C")
 	flags.BoolVar(&plan.OnePlace, "one-place", false, "use one buffer on each side for all transfers, as ucx_perftest does")
+	flags.StringVar((*string)(&plan.Memory), "memory", "", "keep both sides' buffers in memory of `KIND` host, or cuda for GPU 0")
 	flags.Var((*trial.Bytes)(&plan.Page), "page", "make each transfer a scattered list of pages of this size")
 }
 

@@ -119,6 +119,7 @@ func (d *doctor) examine() provider.Selection {
 func (d *doctor) tryTransfers(ctx context.Context, selection provider.Selection) {
 	for _, p := range d.config.Providers {
 		if slices.ContainsFunc(selection.Choices, func(c provider.Choice) bool { return c.Provider == p }) && ctx.Err() == nil {
+			d.checkGPUs(ctx, p)
 			d.tryTransfer(ctx, p)
 		}
 	}

@@ -48,20 +48,23 @@ func Discover(cfg config.Config) ([]*Transport, []provider.Rejection, error) {
 	selection, err := provider.Select(cfg)
 	var transports []*Transport
 	for _, choice := range selection.Choices {
-		transports = append(transports, &Transport{Choice: choice, Traits: traits.Of(choice.Provider, choice.Endpoint), Open: openDevice})
+		transports = append(transports, &Transport{Choice: choice, Traits: traits.Of(choice.Provider, choice.Endpoint), Open: deviceOpener(cfg)})
 	}
 	return transports, selection.Rejected, err
 }
 
-func openDevice(info provider.Device, port uint16) (device.Device, error) {
-	if info.Provider == config.SHM {
-		return shm.Open()
+func deviceOpener(cfg config.Config) func(provider.Device, uint16) (device.Device, error) {
+	return func(info provider.Device, port uint16) (device.Device, error) {
+		if info.Provider == config.SHM {
+			return shm.Open()
+		}
+		source := ofi.Source{Domain: info.Name, Addr: netip.AddrPortFrom(info.Addr, port), GPU: cfg.GPUMemory == config.CUDA}
+		w, err := ofi.Open(info.Provider, info.Endpoint, source)
+		if err != nil {
+			return nil, err
+		}
+		return w, nil
 	}
-	w, err := ofi.Open(info.Provider, info.Endpoint, ofi.Source{Domain: info.Name, Addr: netip.AddrPortFrom(info.Addr, port)})
-	if err != nil {
-		return nil, err
-	}
-	return w, nil
 }
 
 // Use takes the node's transports. It opens the first, so that its faults show now and not at the first connection.

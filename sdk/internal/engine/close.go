@@ -62,6 +62,7 @@ func (n *Node) close(linger time.Duration) {
 	n.endLife()
 	n.ticking.Wait(n.Scheduler, sched.Forever)
 	n.closeErr = n.release()
+	n.GPUs.Close()
 	n.Node.Close()
 }
 

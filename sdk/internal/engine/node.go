@@ -50,6 +50,7 @@ type Options struct {
 // Node is one process's presence on the fabric.
 type Node struct {
 	connect.Node
+	GPUs  *memory.GPUs
 	timed bool // its operations are
 
 	registry  memory.Registry
@@ -93,6 +94,9 @@ func (n *Node) Init(cfg config.Config, o *Options, wrap func(*peer.Peer) fmt.Str
 	}
 	if n.Node.Init(); o.Opened != nil {
 		o.Opened(n)
+	}
+	if err := n.initGPUs(); err != nil {
+		return err
 	}
 
 	transports, rejected, err := o.Transports, []provider.Rejection(nil), error(nil)

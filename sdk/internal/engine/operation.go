@@ -41,6 +41,7 @@ type Op struct {
 	// Spec has the Kind and the Local memory of every operation, and the rest of one on a window.
 	window.Spec
 	Fault *Overreach
+	After *memory.After
 	ID    op.ID
 	Node  *Node
 	// Peer is nil for a receive from any.
@@ -52,8 +53,9 @@ type Op struct {
 
 // Parts is those of an operation that has them, and room to work on them in.
 type Parts struct {
-	List window.Parts
-	room window.Spec
+	List  window.Parts
+	Waits []Wait
+	room  window.Spec
 }
 
 // check fails an operation that can never start, and returns the bytes that one on a window moves.
@@ -120,6 +122,8 @@ func (n *Node) begin(ctx context.Context, h *hold, o *Op, parts *Parts, caller *
 	switch p := o.Peer; {
 	case err != nil:
 		n.refuse(h, o, caller, err)
+	case o.After != nil || parts != nil && parts.Waits != nil:
+		n.beginAfter(ctx, h, o, parts, total, caller)
 	case parts != nil:
 		h.take(&p.Owner)
 		p.Remotes.BeginParts(o.Kind, parts.List, &o.Extras, &parts.room, total, caller)
@@ -184,6 +188,7 @@ func (n *Node) Do(ctx context.Context, o *Op, parts *Parts, result *op.Result) {
 	n.Finish(ctx, w, rails)
 	*result = w.Result
 	w.Recycle()
+	n.Publish(result)
 }
 
 // TrySend sends a small message with no operation, if nothing is in its way, and reports whether it did.
@@ -210,6 +215,8 @@ func (n *Node) TryRecv(p *peer.Peer, spec *message.RecvSpec, result *op.Result) 
 		p.Counts.Count(op.Recv, result.N, result.Err)
 		result.Owner = &p.Owner
 	}
-	p.UnlockAndPost()
+	if p.UnlockAndPost(); received {
+		n.Publish(result)
+	}
 	return received
 }

@@ -113,7 +113,7 @@ func (c *Claim) Reregister(d *Domain) (old device.Registration, err error) {
 	b := c.block
 	b.registry.roster.Lock()
 	defer b.registry.roster.Unlock()
-	fresh, err := d.Register(b.data, b.access())
+	fresh, err := b.registerOn(d)
 	if err != nil {
 		return old, err
 	}

@@ -13,6 +13,8 @@ func (s Segment) Postable(c *device.Capabilities) bool {
 		return false
 	case File:
 		return c.Hardware && !s.region.block.unpinned.Load()
+	case GPU:
+		return s.GPU().postable(c)
 	}
 	return true
 }
@@ -29,8 +31,10 @@ type Copy struct {
 
 // CopyAll carries out a batch in order. It may block, and needs no lock.
 func CopyAll(copies []Copy) {
-	for i := range copies {
-		if c := &copies[i]; c.Stores {
+	for i := 0; i < len(copies); i++ {
+		if c := &copies[i]; c.Segment.Kind() == GPU {
+			i += copyRun(copies[i:]) - 1
+		} else if c.Stores {
 			c.Err = c.Segment.Store(c.Heap)
 		} else {
 			c.Err = c.Segment.Load(c.Heap)

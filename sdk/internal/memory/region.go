@@ -31,6 +31,8 @@ func (q *Quarantine) NewRegion(c *Claim) *Region {
 	r := &Region{Claim: c, kind: Mapped, quarantine: q, freed: make(chan struct{})}
 	if c.InFile() {
 		r.kind = File
+	} else if c.block.gpu != nil {
+		r.kind = GPU
 	}
 	return r
 }

@@ -50,6 +50,7 @@ type block struct {
 	placement *Placement      // where it is registered from the start
 	writable  bool
 	file      *mappedFile // if it is one
+	gpu       *OnGPU      // if it is a GPU's
 	unpinned  atomic.Bool // it is a file that a device could not register
 	claims    int         // under Registry.mu
 
@@ -105,13 +106,14 @@ func (b *block) registerOnAll(domains []*Domain) error {
 
 // register leaves out a device that has failed: posts there fail, and go elsewhere.
 func (b *block) register(d *Domain) error {
-	if len(b.data) == 0 || b.only != nil && b.only != d || !b.placement.Has(d) {
+	if len(b.data) == 0 || b.only != nil && b.only != d || !b.placement.Has(d) || b.gpu != nil && !b.gpu.reachedBy(d.Registrar) {
 		return nil
 	}
-	registration, err := d.Register(b.data, b.access())
+	registration, err := b.registerOn(d)
 	switch {
 	case err == nil:
 		b.store(d, registration)
+	case b.gpu != nil: // a provider reports the GPU driver's faults as its device's
 	case errors.Is(err, device.ErrFailed):
 		return nil
 	case b.file != nil: // as on a disk, where the kernel lets no device write
@@ -122,6 +124,13 @@ func (b *block) register(d *Domain) error {
 		return fmt.Errorf("%w; older kernels let a device read a read-only mapping only if it is MAP_PRIVATE", err)
 	}
 	return err
+}
+
+func (b *block) registerOn(d *Domain) (device.Registration, error) {
+	if b.gpu != nil {
+		return b.gpu.register(d.Registrar, b.data, b.access())
+	}
+	return d.Register(b.data, b.access())
 }
 
 func (b *block) access() device.Access {
@@ -187,6 +196,9 @@ func (b *block) free() {
 	if b.pinner != nil {
 		b.pinner.Unpin()
 		pinned.Delete(b.pinner)
+	}
+	if b.gpu != nil {
+		b.gpu.free()
 	}
 	if b.file != nil {
 		b.file.close()

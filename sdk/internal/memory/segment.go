@@ -12,6 +12,8 @@ const (
 	Mapped
 	// File is a region whose pages can vanish, so that touching them can fail.
 	File
+	// GPU memory has an address that the CPU must not touch.
+	GPU
 )
 
 // Segment is an address, a length and a kind. The zero value is empty.
@@ -48,9 +50,9 @@ func (s Segment) Overlaps(other Segment) bool { return overlap(s.data, other.dat
 // Skew returns the address modulo 8.
 func (s Segment) Skew() uint8 { return Skew(s.data) }
 
-// Bytes returns the memory for the application, or nil once its region has given it up.
+// Bytes returns the memory for the application, or nil once its region has given it up, and for a GPU's.
 func (s Segment) Bytes() []byte {
-	if s.region != nil && s.region.withdrawn.Load() {
+	if s.region != nil && (s.region.withdrawn.Load() || s.region.kind == GPU) {
 		return nil
 	}
 	return s.data
@@ -64,6 +66,9 @@ func (s Segment) Local(d *Domain) ([]byte, device.Desc) { return s.data, s.regio
 
 // Register opens the segment to peers on a device.
 func (s Segment) Register(on device.Registrar, access device.Access) (device.Registration, error) {
+	if s.Kind() == GPU {
+		return s.GPU().register(on, s.data, access)
+	}
 	return on.Register(s.data, access)
 }
 
@@ -77,18 +82,31 @@ func (s Segment) Intact() error {
 
 // Touch runs code that uses the bytes, and fails where that would crash.
 func (s Segment) Touch(access func(data []byte)) error {
-	if s.Kind() == File {
+	switch s.Kind() {
+	case File:
 		return s.region.Touch(func() { access(s.data) })
+	case GPU:
+		return errOnGPU
 	}
 	access(s.data)
 	return nil
 }
 
 // Load copies the start of the segment to dst.
-func (s Segment) Load(dst []byte) error { return s.Touch(func(data []byte) { copy(dst, data) }) }
+func (s Segment) Load(dst []byte) error {
+	if s.Kind() == GPU {
+		return s.shuttle(dst, false)
+	}
+	return s.Touch(func(data []byte) { copy(dst, data) })
+}
 
 // Store copies src to the start of the segment.
-func (s Segment) Store(src []byte) error { return s.Touch(func(data []byte) { copy(data, src) }) }
+func (s Segment) Store(src []byte) error {
+	if s.Kind() == GPU {
+		return s.shuttle(src, true)
+	}
+	return s.Touch(func(data []byte) { copy(data, src) })
+}
 
 // Sync makes a segment of a file durable.
 func (s Segment) Sync() error { return s.region.Sync(s.data) }

@@ -23,7 +23,7 @@ type landing struct {
 // take binds a receive to a message, and starts to move that.
 func (r *receive) take(in *inbound) {
 	all := &in.channel.landing.messages
-	if r.matched = true; !in.large && all.Len() == 0 && r.Way() == op.Clear {
+	if r.matched = true; !in.large && all.Len() == 0 && r.Way() == op.Clear && r.Local.Kind() != memory.GPU {
 		r.takeSmall(in.entry.Tag, in.payload())
 		in.finish(received)
 		return
@@ -37,7 +37,10 @@ func (r *receive) take(in *inbound) {
 // Start implements [op.Behaviour]. It reads the message that the receive is bound to, if that is still at its sender.
 func (r *receive) Start() {
 	in := r.message
-	if !in.large {
+	if !in.large && r.Local.Kind() == memory.GPU {
+		r.storeAside()
+		return
+	} else if !in.large {
 		r.Transferred()
 		return
 	}
@@ -53,6 +56,19 @@ func (r *receive) Start() {
 	}
 	r.Total, r.Target = match(&r.got, r.Local, in.entry.Tag, in.size).Len(), &in.target
 	r.Move()
+}
+
+// storeAside copies a small message to a GPU, which takes longer than the peer may be locked.
+func (r *receive) storeAside() {
+	payload := r.message.payload()
+	local := match(&r.got, r.Local, r.message.entry.Tag, len(payload))
+	r.Total = local.Len()
+	r.Aside(func() error { return local.Store(payload) }, func() {
+		running := !r.Ended()
+		if r.LetGo(); running {
+			r.Transferred()
+		}
+	})
 }
 
 // allocate makes the buffer of a pooled receive, which can take longer than the peer may be locked.
@@ -96,7 +112,7 @@ func (r *receive) Transferred() {
 }
 
 func (in *inbound) deliver() {
-	if r := in.receive; in.large {
+	if r := in.receive; in.large || r.Local.Kind() == memory.GPU {
 		r.Affect(op.Whole)
 		r.End(r.matcher.truncation(&r.got, &r.spec, r.Total))
 	} else {

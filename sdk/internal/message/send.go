@@ -38,7 +38,7 @@ var sends = sync.Pool{New: func() any {
 
 // Quick reports whether a message needs no Prepare. It needs no lock.
 func (c *Channel) Quick(local memory.Segment) bool {
-	return local.Len() <= c.Traits.Eager && local.Kind() != memory.File
+	return local.Len() <= c.Traits.Eager && !local.Slow()
 }
 
 // Prepare copies or registers what a message needs. The caller holds no lock.

@@ -28,6 +28,7 @@ type chunkState struct {
 	offset   int64          // in the remote memory
 	after    int            // bytes of the whole that follow it
 	bounce   *memory.Buffer // that is being summed
+	stretch  *stretch       // that its memory is in, if its transfer is staged
 	quiesces uint64         // of a read-back for earlier writes: Target.lagging when it was made
 	attempts int32
 	moving   bool // the fabric is not done with it
@@ -196,13 +197,15 @@ func (ch *chunk) Orphaned(cause error) {
 	t := ch.transfer
 	m := t.Mover
 	ch.taint(ch.post.Link())
-	ch.orphan = true
+	if ch.orphan = true; ch.stretch != nil {
+		ch.stretch.buffer.Forfeit()
+	}
 	t.Orphan()
 	switch _, doom := m.Doom(); {
 	case t.Ended():
 	case ch.post.Kind == rail.Probe:
 		m.probeEnded(false, true)
-	case ch.post.Kind == rail.Read && !t.Local.Postable(m.Traits) && t.doubt == nil && ch.repeatable(true):
+	case ch.post.Kind == rail.Read && t.railBounces() && t.doubt == nil && ch.repeatable(true):
 		// A late original lands in its own bounce buffer, where it does no harm.
 		again := t.newChunk(rail.Read)
 		again.post.Local, again.offset, again.after, again.attempts = ch.post.Local, ch.offset, ch.after, ch.attempts
@@ -241,6 +244,7 @@ func (ch *chunk) recycle() {
 	if !ch.moving && !ch.summing {
 		m := ch.transfer.Mover
 		ch.place.Unlink()
+		ch.transfer.partEnded(ch.stretch)
 		ch.chunkState, ch.post.Local = chunkState{}, memory.Segment{}
 		m.spare.Put(ch)
 	}

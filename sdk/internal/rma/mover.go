@@ -57,6 +57,7 @@ type Mover struct {
 	verifying bool // the peer has diverted a key
 	pieces    pieces
 	server    server
+	stager    stager
 	copier    copier
 	// What this node has moved in the peer's windows, and has told it.
 	moved, reported traffic

@@ -34,6 +34,9 @@ func (t *Transfer) choosePath() path {
 
 // Keyless reports whether the peer is to get no grants for memory of this node's, and so to have all of it served.
 func (m *Mover) Keyless(s memory.Segment) bool {
+	if s.Kind() == memory.GPU {
+		return m.Has(wire.Serving) && (m.Traits.NoRead || !m.reaches(s))
+	}
 	return m.Has(wire.Serving) && (m.Traits.NoRead || s.Kind() != memory.Heap && !s.Postable(m.Traits))
 }
 

@@ -18,9 +18,10 @@ import (
 // piece is one frame's worth of a served transfer. It holds that, unless it is a read which has ended.
 type piece struct {
 	transfer *Transfer
-	local    int // its offset in the transfer's memory
-	left     int // bytes that the owner has yet to answer for
-	after    int // bytes of the whole that follow those
+	stretch  *stretch // of a read that is staged
+	local    int      // its offset in that, or else in the transfer's memory
+	left     int      // bytes that the owner has yet to answer for
+	after    int      // bytes of the whole that follow those
 	writes   bool
 	timed    bool // for the flow
 }
@@ -40,9 +41,9 @@ func (p *pieces) at(serial wire.Serial) *piece { return &p.ring[serial&wire.Seri
 
 func (p *pieces) count() int { return int(p.next-p.oldest) + p.loading }
 
-func (p *pieces) hasRoom() bool {
+func (p *pieces) hasRoom(t *Transfer) bool {
 	count := p.count()
-	return count+p.bytes == 0 || count < wire.MaxServed && p.bytes <= wire.MaxServedBytes-wire.MaxBody && p.flow.Open(p.bytes)
+	return count+p.bytes == 0 || count < wire.MaxServed && p.bytes <= wire.MaxServedBytes-wire.MaxBody && (t.unpaced() || p.flow.Open(p.bytes))
 }
 
 // add numbers the piece that has just been framed.
@@ -80,23 +81,26 @@ func (m *Mover) pumpFrames() {
 // pumpPieces issues pieces for as long as there is room. They are framed no faster than the
 // links take packets, so that their bytes are still in the cache then.
 func (m *Mover) pumpPieces() {
-	for p := &m.pieces; p.turns.Len() > 0 && p.hasRoom() && !m.Backlogged() && !m.Doomed(); {
-		if t := p.turns.Front().Value; !t.client.Barred() {
+	for p := &m.pieces; p.turns.Len() > 0 && p.hasRoom(p.turns.Front().Value) && !m.Backlogged() && !m.Doomed(); {
+		if t := p.turns.Front().Value; !t.client.Barred() && !t.starves() {
 			t.issuePiece()
 		}
 	}
 }
 
 func (t *Transfer) issuePiece() {
-	m, writes, slow := t.Mover, t.Kind == op.Write, t.Local.Slow()
+	m, writes, slow := t.Mover, t.Kind == op.Write, t.Local.Slow() && t.staging == nil
 	p := &m.pieces
-	most := min(p.flow.Chunk(), wire.MaxBody)
+	most := wire.MaxBody
+	if !t.unpaced() {
+		most = min(most, p.flow.Chunk())
+	}
 	if writes && slow {
 		most = min(most, m.LongestBody()-wire.PutPrefix)
 	} else if writes {
 		most = min(most, m.Room()-wire.PutPrefix)
 	}
-	page := t.advance(most)
+	page, st := t.advance(most)
 	if t.turn.Unlink(); t.issued < t.Total {
 		p.turns.PushBack(&t.turn)
 	}
@@ -106,8 +110,9 @@ func (t *Transfer) issuePiece() {
 	}
 	p.bytes += page.Len
 	t.Hold()
-	switch local := t.Local.Slice(page.Local, page.Len); {
+	switch local := t.memoryOf(st).Slice(page.Local, page.Len); {
 	case !writes:
+		pc.stretch = st
 		word, flags := uint64(t.Target.Source.Window), wire.FrameFlags(0)
 		if t.Kind == op.Recv {
 			word, flags = uint64(t.Target.Source.Message), wire.OfMessage
@@ -123,6 +128,7 @@ func (t *Transfer) issuePiece() {
 		if _ = local.Load(payload); t.Sum { // only slow memory fails
 			t.CRC ^= checksum.Share(payload, pc.after)
 		}
+		t.partEnded(st)
 	}
 }
 
@@ -191,7 +197,7 @@ func (m *Mover) receiveGot(serial wire.Serial, data []byte) error {
 		return errNotAsked
 	}
 	if t := pc.transfer; t != nil {
-		local, after := t.Local.Slice(pc.local, size), pc.after+pc.left-size
+		local, after := t.memoryOf(pc.stretch).Slice(pc.local, size), pc.after+pc.left-size
 		if local.Slow() {
 			t.Hold()
 			t.copies++
@@ -226,7 +232,7 @@ func (m *Mover) receiveRefusal(serial wire.Serial, body []byte) error {
 
 // finishPiece forgets a piece, and fails its transfer if there is an error.
 func (m *Mover) finishPiece(pc *piece, err error) {
-	p, t := &m.pieces, pc.transfer
+	p, t, st := &m.pieces, pc.transfer, pc.stretch
 	if pc.timed && err == nil {
 		p.flow.Landed(m.Common.Scheduler.Now())
 	} else if pc.timed {
@@ -242,6 +248,7 @@ func (m *Mover) finishPiece(pc *piece, err error) {
 	if err != nil {
 		t.End(err)
 	}
+	t.partEnded(st)
 	t.holdEnded()
 }
 
@@ -252,6 +259,7 @@ func (t *Transfer) dropPieces() {
 	for serial := max(t.firstSerial, p.oldest); t.Kind != op.Write && serial < t.endSerial; serial++ {
 		if pc := p.at(serial); pc.transfer == t {
 			pc.transfer = nil
+			t.partEnded(pc.stretch)
 			t.LetGo()
 		}
 	}

@@ -208,7 +208,7 @@ func (t *Transfer) unreachable() bool {
 func (t *Transfer) restartByOwner() {
 	if t.path != byOwner {
 		t.turn.Unlink()
-		t.path, t.issued, t.page, t.into = byOwner, 0, 0, 0
+		t.path, t.issued, t.pages = byOwner, 0, pageCursor{}
 		t.Resume()
 		t.Mover.pumpPieces()
 	}
@@ -284,7 +284,7 @@ func (m *Mover) Pump() {
 			passed++
 			t.turn.Unlink()
 			m.transfers.PushBack(&t.turn)
-		case !t.Local.Postable(m.Traits) && t.Kind != op.Atomic && l.Chunks >= maxLinkBounces && l.Bytes >= maxLinkBounces*rail.MaxBounce,
+		case t.railBounces() && t.Kind != op.Atomic && l.Chunks >= maxLinkBounces && l.Bytes >= maxLinkBounces*rail.MaxBounce,
 			!t.issue(l, r.links):
 			return
 		default:

@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,12 +38,14 @@ type Plan struct {
 	Following int
 	// Notifies says that a notice will follow, which must overtake no write.
 	Notifies bool
+	// After, unless nil, is work on a GPU that comes first. The transfer takes it over.
+	After *memory.Barrier
 }
 
 // cursor is how far a transfer has come.
 type cursor struct {
 	issued     int
-	page, into int // a page, and an offset in it
+	pages      pageCursor
 	path       path
 	doubt      error // reported if the peer turns out to be alive
 	atomic     device.Atomic
@@ -50,6 +53,9 @@ type cursor struct {
 	// Its pieces have serials from firstSerial up to endSerial, and the copier has so many copies.
 	firstSerial, endSerial wire.Serial
 	copies                 int
+	// staging is set if its memory is a GPU's, and goes through bounce buffers. stopWaiting ends the wait for After.
+	staging     *staging
+	stopWaiting context.CancelFunc
 }
 
 // Transfer is an operation that moves bytes by RMA.
@@ -78,6 +84,8 @@ func (t *Transfer) Reset() { t.Plan, t.cursor = Plan{}, cursor{} }
 // Move starts to move the bytes.
 func (t *Transfer) Move() {
 	switch {
+	case t.After != nil:
+		t.awaitBarrier()
 	case t.client.Barred():
 	case t.Kind == op.Write && len(t.Target.tainted) > 0 && t.tainted():
 		t.End(errTainted)
@@ -89,8 +97,11 @@ func (t *Transfer) Move() {
 			t.quiesceEarlier()
 		}
 		if t.Total > 0 && !t.Ended() && t.doubt == nil {
-			t.path = t.choosePath()
-			t.Resume()
+			if t.path = t.choosePath(); t.Local.Kind() == memory.GPU {
+				t.routeFromGPU()
+			} else {
+				t.Resume()
+			}
 		}
 		t.holdEnded()
 		m.Pump()
@@ -144,7 +155,9 @@ func (t *Transfer) Resume() {
 }
 
 // Waiting reports whether some of it has yet to leave.
-func (t *Transfer) Waiting() bool { return t.turn.Linked() || t.request.Queued() || t.Deferred() }
+func (t *Transfer) Waiting() bool {
+	return t.turn.Linked() || t.request.Queued() || t.Deferred() || t.stopWaiting != nil || t.staging != nil && t.staging.starved
+}
 
 // InFlight reports whether a link that is up carries a chunk of it.
 func (t *Transfer) InFlight() bool {
@@ -182,6 +195,9 @@ func (t *Transfer) Stop(error) {
 	}
 	if t.dropPieces(); t.chunks.Len() > 0 {
 		t.dropChunks()
+	}
+	if t.Local.Kind() == memory.GPU {
+		t.stopOnGPU()
 	}
 }
 
@@ -231,11 +247,14 @@ func (t *Transfer) issue(l *rail.Link, among wire.LinkSet) bool {
 		t.newChunk(rail.Probe).send(l)
 		return true
 	}
+	if t.starves() {
+		return true
+	}
 	ch := t.cut(l, among)
 	if t.turn.Unlink(); t.issued < t.Total {
 		m.transfers.PushBack(&t.turn)
 	}
-	if t.Sum && t.Kind == op.Write && t.Local.Postable(m.Traits) {
+	if t.Sum && t.Kind == op.Write && !t.railBounces() {
 		ch.sum(nil)
 	}
 	ch.send(l)
@@ -263,7 +282,7 @@ func (t *Transfer) cut(l *rail.Link, among wire.LinkSet) *chunk {
 	if len(m.Links) > 1 {
 		size = min(size, t.stripe(l, among))
 	}
-	if !t.Local.Postable(m.Traits) {
+	if t.railBounces() {
 		size = min(size, rail.MaxBounce)
 	}
 	kind := rail.Read
@@ -272,24 +291,39 @@ func (t *Transfer) cut(l *rail.Link, among wire.LinkSet) *chunk {
 	} else {
 		size = l.Rail.LargestRead(size)
 	}
-	ch, page := t.newChunk(kind), t.advance(size)
-	ch.post.Local, ch.offset = t.Local.Slice(page.Local, page.Len), page.Remote
+	ch := t.newChunk(kind)
+	page, st := t.advance(size)
+	ch.post.Local, ch.offset, ch.stretch = t.memoryOf(st).Slice(page.Local, page.Len), page.Remote, st
 	ch.after = t.Total - t.issued + t.Following
 	return ch
 }
 
-// advance moves the cursor past the next stretch, of up to most bytes, and returns that.
-func (t *Transfer) advance(most int) op.Page {
+// advance moves the cursor past the next part of a page, of up to most bytes, and returns that. If the
+// transfer is staged, the part lies in a stretch, which it holds until partEnded.
+func (t *Transfer) advance(most int) (part op.Page, in *stretch) {
+	if t.staging != nil {
+		return t.staging.advance(most)
+	}
+	part = t.pages.next(t, most)
+	t.issued += part.Len
+	return part, nil
+}
+
+// pageCursor is a place in a transfer's pages.
+type pageCursor struct{ page, into int }
+
+// next returns the next part of a page, of at most limit bytes, and moves past it.
+func (c *pageCursor) next(t *Transfer, limit int) op.Page {
 	page := op.Page{Remote: t.Offset, Len: t.Total}
 	for t.Pages != nil {
-		if page = t.Pages[t.page]; t.into < page.Len {
+		if page = t.Pages[c.page]; c.into < page.Len {
 			break
 		}
-		t.page, t.into = t.page+1, 0
+		c.page, c.into = c.page+1, 0
 	}
-	page = op.Page{Local: page.Local + t.into, Remote: page.Remote + int64(t.into), Len: min(page.Len-t.into, most)}
-	t.into, t.issued = t.into+page.Len, t.issued+page.Len
-	return page
+	part := op.Page{Local: page.Local + c.into, Remote: page.Remote + int64(c.into), Len: min(page.Len-c.into, limit)}
+	c.into += part.Len
+	return part
 }
 
 // holdEnded follows the end of a chunk's post or checksum. The last one finishes the transfer.

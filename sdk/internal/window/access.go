@@ -57,6 +57,8 @@ type Spec struct {
 	Length int64
 	Change Change
 	Extras Extras
+	// Barrier, unless nil, is what a read or a write waits for. Begin takes it over.
+	Barrier *memory.Barrier
 }
 
 func (e *Extras) check(kind op.Kind, peer *Remotes) error {
@@ -150,7 +152,7 @@ func (rs *Remotes) admit(s *Spec, total int, caller *op.Caller) *access {
 	}
 	rs.serial++
 	a.remote, a.serial, a.Total, a.Target, a.Offset, a.Pages = r, rs.serial, total, &r.target, s.Offset, s.Pages
-	if s.Kind >= op.Atomic {
+	if a.After = s.Barrier; s.Kind >= op.Atomic {
 		a.length, a.change = s.Length, s.Change
 	} else if s.Extras.Set != 0 {
 		a.extras, a.StoreCRC, a.Sum, a.Notifies = s.Extras, s.Extras.StoreCRC, s.Extras.Set&Sum != 0, s.Extras.Set&Notify != 0

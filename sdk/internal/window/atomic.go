@@ -110,7 +110,7 @@ func (c *Change) check(offset int64, window *wire.Attachment) error {
 
 func (r *Remote) checkAtomic(c *Change, offset int64) error {
 	if r.Method(c.Op, c.Width) == Unavailable {
-		return op.Unsupported("the window's owner is not Weft, or runs its atomics on a device that this node has no link to, or none with working atomics")
+		return op.Unsupported("the window is in GPU memory, or its owner is not Weft, or runs its atomics on a device that this node has no link to, or none with working atomics")
 	}
 	return c.check(offset, &r.Info)
 }

@@ -174,7 +174,9 @@ func (g *Guest) admit(w *Window, id wire.RequestID, grants []wire.Grant, rekeyin
 	if info.Keyless, info.Atomics = grants == nil, wire.AtomicsByOwner; admitted && !info.Keyless {
 		info.Atomics, info.ServesWrites = t.atomicsFor(g.Links), g.Traits.NoWrite && g.Has(wire.Serving)
 	}
-	t.mu.Unlock()
+	if t.mu.Unlock(); w.Memory.Kind() == memory.GPU {
+		info.Atomics = wire.AtomicsNone
+	}
 	switch {
 	case outdated:
 		g.serveAttach(w, id)

@@ -151,6 +151,7 @@ func (rs *Remotes) NoteAttachment(asked session.Asked, reply *wire.Reply) error 
 	if r == nil {
 		r = &Remote{Peer: rs, ID: asked.Window, secret: asked.Secret, Info: info}
 		r.target = rma.Target{Source: rma.Source{Window: r.ID}, Grants: reply.Grants, Persistent: info.Persistent, Keyless: info.Keyless, ServesWrites: info.ServesWrites}
+		r.target.OnGPU = info.Keyless && info.Atomics == wire.AtomicsNone
 		rs.byID[r.ID] = r
 		r.choosePath()
 	}

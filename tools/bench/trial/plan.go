@@ -32,6 +32,15 @@ const (
 	Register Work = "register" // registering memory that lies in a live region
 )
 
+// Memory is where the buffers are.
+type Memory string
+
+// The kinds of memory. The zero value is the host's too.
+const (
+	Host Memory = "host"
+	CUDA Memory = "cuda"
+)
+
 // The limits of a plan. A target checks them too, since the plan comes to it from outside.
 const (
 	maxSize     = 1 << 30
@@ -55,6 +64,8 @@ type Plan struct {
 	// OnePlace has every read or write use one buffer on each side, as ucx_perftest does. That is
 	// always in flight, so it has no stamps, and only its pattern is checked.
 	OnePlace bool `json:"one_place,omitempty"`
+	// Memory is that of both sides' reads and writes. A GPU's cannot be stamped, so it implies OnePlace.
+	Memory Memory `json:"memory,omitempty"`
 	// Page, unless zero, makes each read or write a list of pages of this size, in a scattered order.
 	Page int `json:"page,omitempty"`
 	// Senders, unless zero, has that many goroutines make Rate's sends, each blocking.
@@ -71,6 +82,7 @@ type Plan struct {
 
 // WithDefaults fills in the size and the depth, as the C program does.
 func (p Plan) WithDefaults() Plan {
+	p.OnePlace = p.OnePlace || p.Memory == CUDA
 	if p.Size == 0 {
 		p.Size = cmp.Or(map[Work]int{Write: 1 << 20, Read: 1 << 20, Stream: 1 << 20, FetchAdd: StampSize}[p.Work], 64)
 	}
@@ -103,6 +115,9 @@ func (p Plan) Validate() error {
 	}
 	if p.Page != 0 && (p.Page < StampSize || p.Size%p.Page != 0 || p.Size/p.Page > maxCrowd) {
 		faults = append(faults, fmt.Errorf("--page is %d; give %d or more, that cuts --size into up to %d equal pages", p.Page, StampSize, maxCrowd))
+	}
+	if p.Memory != "" && p.Memory != Host && (p.Memory != CUDA || !p.OnePlace || p.Work != Write && p.Work != Read) {
+		faults = append(faults, fmt.Errorf("--memory is %q; give host, or for reads and writes cuda", p.Memory))
 	}
 	if p.Page != 0 && p.CRC {
 		faults = append(faults, errors.New("give --page or --crc, not both"))

@@ -12,6 +12,8 @@ type Fabric struct {
 	// Libfabric is the release that was loaded, and Stack its providers in use.
 	Libfabric string `json:"libfabric,omitempty"`
 	Stack     string `json:"stack,omitempty"`
+	// GPU names the initiator's, and its path, if the buffers are on one.
+	GPU string `json:"gpu,omitempty"`
 }
 
 // Result is what a timed run measured. Its JSON extends the C program's.
@@ -40,6 +42,9 @@ func (r Result) String() string {
 	fmt.Fprintf(&line, "%s of %d bytes, depth %d, on %s", r.Work, r.Size, r.Depth, r.Provider)
 	if r.Libfabric != "" {
 		fmt.Fprintf(&line, " %s (libfabric %s)", r.Endpoint, r.Libfabric)
+	}
+	if r.GPU != "" {
+		fmt.Fprintf(&line, ", %s", r.GPU)
 	}
 	if r.Work == Idle {
 		fmt.Fprintf(&line, ": first message in %.2f us", r.LatencyP50)

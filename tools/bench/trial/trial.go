@@ -36,6 +36,8 @@ type Side struct {
 	Run func(ctx context.Context, meter *Meter) (uint64, error)
 	// Audit, unless nil, makes further checks after each run, outside the timing.
 	Audit func() error
+	// Upload and Download, unless nil, copy the rings to where they really are before each run, and back after it.
+	Upload, Download func() error
 	// Close frees the side.
 	Close func() error
 }
@@ -148,6 +150,11 @@ func (t *trial) run(ctx context.Context, duration time.Duration, profile io.Writ
 	if t.side.In != nil {
 		clear(t.side.In.memory) // so that only this run's bytes can pass the check after it
 	}
+	if t.side.Upload != nil {
+		if err := t.side.Upload(); err != nil {
+			return err
+		}
+	}
 	t.meter = newMeter(t.plan, duration)
 	runtime.GC() // so that what setting up left is not collected during the run
 	if profile != nil {
@@ -192,6 +199,11 @@ func (t *trial) work(ctx context.Context) error {
 }
 
 func (t *trial) check() (err error) {
+	if t.side.Download != nil {
+		if err := t.side.Download(); err != nil {
+			return err
+		}
+	}
 	if t.side.In != nil {
 		if err := t.side.In.verify(); err != nil {
 			return err

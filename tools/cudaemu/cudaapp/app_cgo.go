@@ -3,6 +3,7 @@
 package cudaapp
 
 import (
+	"bytes"
 	"cmp"
 	"sync"
 	"unsafe"
@@ -80,20 +81,32 @@ func (a *App) Reserve(granules, mapped int) (p uintptr, free func()) {
 }
 
 // Load returns what a kernel that is launched now would find at p.
-func (a *App) Load(p uintptr, length int) (data []byte) {
-	a.pinned(length, func(host []byte, address uintptr) {
-		a.copy(address, p, length)
-		data = append(data, host...)
-	})
-	return data
+func (a *App) Load(p uintptr, length int) []byte {
+	host, address, free := a.pinned(length)
+	defer free()
+	a.copy(address, p, length)
+	return bytes.Clone(host)
 }
 
 // Store puts data at p, and waits for that.
 func (a *App) Store(p uintptr, data []byte) {
-	a.pinned(len(data), func(host []byte, address uintptr) {
-		copy(host, data)
-		a.copy(p, address, len(data))
-	})
+	host, address, free := a.pinned(len(data))
+	defer free()
+	copy(host, data)
+	a.copy(p, address, len(data))
+}
+
+// Copier returns what makes one copy of size bytes between pinned memory and the GPU, as fast as the driver can.
+func (a *App) Copier(size int) (run func(toGPU bool), done func()) {
+	_, address, free := a.pinned(size)
+	p := a.Alloc(size)
+	return func(toGPU bool) {
+		if toGPU {
+			a.copy(p, address, size)
+		} else {
+			a.copy(address, p, size)
+		}
+	}, func() { free(); a.Free(p) }
 }
 
 // copy uses a stream of its own, so that it works while the application's is held.
@@ -104,16 +117,12 @@ func (a *App) copy(to, from uintptr, length int) {
 		call(a.context, "cuStreamSynchronize", stream), call(a.context, "cuStreamDestroy_v2", stream)))
 }
 
-func (a *App) pinned(length int, use func(host []byte, address uintptr)) {
-	if length == 0 {
-		return
-	}
+func (a *App) pinned(length int) (host []byte, address uintptr, free func()) {
 	host, err := unix.Mmap(-1, 0, length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	a.must(err)
-	address := uintptr(unsafe.Pointer(&host[0]))
+	address = uintptr(unsafe.Pointer(&host[0]))
 	a.must(call(a.context, "cuMemHostRegister_v2", address, uintptr(length), 0))
-	use(host, address)
-	a.must(cmp.Or(call(a.context, "cuMemHostUnregister", address), unix.Munmap(host)))
+	return host, address, func() { a.must(cmp.Or(call(a.context, "cuMemHostUnregister", address), unix.Munmap(host))) }
 }
 
 // Hold keeps the stream's later work from starting until release is called, as a long kernel would.

@@ -144,6 +144,9 @@ struct mr {
 	struct device *device;
 	uint64_t iova, locked, pages;
 	unsigned access;
+	/* What is mapped of a dmabuf. */
+	void *mapping;
+	size_t mapped;
 };
 /* Returns the registration if key is pd's, covers the range and grants access. */
 struct mr *mr_find(const struct pd *pd, uint32_t key, uint64_t addr, uint64_t length, unsigned access);

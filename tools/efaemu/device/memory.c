@@ -166,6 +166,22 @@ EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, i
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
+/* A dmabuf is the stand-in CUDA driver's: a memfd, whose position is the start of the range. */
+EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access)
+{
+	if ((offset ^ iova) % getpagesize())
+		return errno = EINVAL, NULL;
+	uint8_t *mapping = mmap(NULL, offset + length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, lseek(fd, 0, SEEK_CUR));
+	if (mapping == MAP_FAILED)
+		return NULL;
+	struct ibv_mr *ibv = ibv_reg_mr_iova2(pd, mapping + offset, length, iova, access);
+	if (!ibv)
+		return munmap(mapping, offset + length), NULL;
+	struct mr *mr = OWNER(ibv, struct mr, ibv);
+	mr->mapping = mapping, mr->mapped = offset + length;
+	return ibv;
+}
+
 EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
 {
 	struct mr *mr = OWNER(ibv, struct mr, ibv);
@@ -176,6 +192,8 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
 	mr->device->pages -= mr->pages;
 	pd_of(ibv->pd)->users--;
 	engine_unlock();
+	if (mr->mapping)
+		munmap(mr->mapping, mr->mapped);
 	free(mr);
 	return 0;
 }

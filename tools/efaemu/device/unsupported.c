@@ -20,8 +20,3 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void 
 {
 	return unsupported();
 }
-
-EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access)
-{
-	return unsupported();
-}

@@ -19,6 +19,8 @@ import (
 type Source struct {
 	Domain string
 	Addr   netip.AddrPort
+	// GPU has it opened for a GPU's memory too, if it can be.
+	GPU bool
 }
 
 // Description is what a provider says of one device and address.
@@ -151,7 +153,7 @@ func find(provider config.Provider, endpoint config.Endpoint, source Source) (li
 	if err := sys.DisableMRCache(); err != nil && provider == config.Verbs {
 		return nil, nil, err
 	}
-	if traits.Of(provider, endpoint).Atomics {
+	if list = askForGPUs(provider, endpoint, source); list == nil && traits.Of(provider, endpoint).Atomics {
 		list, _ = ask(hintsFor(provider, endpoint, source, true))
 	}
 	hints := hintsFor(provider, endpoint, source, false)

@@ -50,15 +50,22 @@ func (w *Worker) Divert(r *device.Registration, to []byte) (device.Registration,
 }
 
 func (w *Worker) register(data []byte, access device.Access, key uint64) (device.Registration, error) {
+	start := unsafe.Pointer(&data[0])
+	return w.enrol(start, len(data), len(data), access, func(mr **sys.FidMr) error {
+		return sys.MrReg(w.domain, start, uint64(len(data)), flagsOf(access), 0, key, 0, mr, nil)
+	})
+}
+
+// enrol keeps the registration that open makes. pinned is how much of its size is host memory.
+func (w *Worker) enrol(start unsafe.Pointer, size, pinned int, access device.Access, open func(**sys.FidMr) error) (device.Registration, error) {
 	w.lifetime.RLock()
 	defer w.lifetime.RUnlock()
 	if w.closed {
 		return device.Registration{}, device.ErrFailed
 	}
 	var mr *sys.FidMr
-	start := unsafe.Pointer(&data[0])
-	if err := sys.MrReg(w.domain, start, uint64(len(data)), flagsOf(access), 0, key, 0, &mr, nil); err != nil {
-		return device.Registration{}, w.explainRegister(len(data), access, err)
+	if err := open(&mr); err != nil {
+		return device.Registration{}, w.explainRegister(size, access, err)
 	}
 	r := device.Registration{Desc: device.Desc(sys.MrDesc(mr)), Key: device.Key(sys.MrKey(mr)), Registrar: w, Handle: device.Handle(addressOf(mr))}
 	if w.info.DomainAttr.MrMode&sys.FI_MR_VIRT_ADDR != 0 {
@@ -66,8 +73,8 @@ func (w *Worker) register(data []byte, access device.Access, key uint64) (device
 	}
 	w.registryMu.Lock()
 	defer w.registryMu.Unlock()
-	w.registrations[r.Handle] = registration{mr, access, len(data)}
-	w.registered += int64(len(data))
+	w.registrations[r.Handle] = registration{mr, access, pinned}
+	w.registered += int64(pinned)
 	*w.tally(access)++
 	return r, nil
 }

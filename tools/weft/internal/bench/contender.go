@@ -83,6 +83,7 @@ type side struct {
 type ring struct {
 	*trial.Ring
 	region *sdk.Region
+	mirror []byte // the ring's memory, if the region is a GPU's
 }
 
 func (r ring) span(slot int) sdk.Span { return r.region.Span(r.Offset(slot), r.Size) }
@@ -94,6 +95,9 @@ func (c Contender) open(ctx context.Context, plan trial.Plan, initiator bool, co
 	}
 	if plan.Work == trial.Stream && len(c.Config.Providers) > 1 {
 		return nil, errors.New("a stream cannot tell which of several providers it runs on; name one with --provider")
+	}
+	if plan.Memory == trial.CUDA {
+		c.Config.GPUMemory = config.CUDA
 	}
 	node, err := sdk.Open(ctx, c.Config, options...)
 	if err != nil {
@@ -126,6 +130,9 @@ func (s *side) prepare(ctx context.Context) (ready *trial.Side, err error) {
 	if ready.Fabric, err = s.fabric(); err != nil {
 		return nil, err
 	}
+	if s.plan.Memory == trial.CUDA {
+		s.mirror(ready)
+	}
 	switch work := s.plan.Work; {
 	case work == trial.Write || work == trial.Read || work == trial.FetchAdd:
 		err = s.prepareRMA(ctx, ready)
@@ -144,6 +151,9 @@ func (s *side) prepare(ctx context.Context) (ready *trial.Side, err error) {
 func (s *side) newRing(shape trial.Shape) (r ring, err error) {
 	if shape.Depth == 0 {
 		return ring{}, nil
+	}
+	if s.plan.Memory == trial.CUDA {
+		return s.newGPURing(shape)
 	}
 	r.Ring, err = trial.NewRing(shape.Size, shape.Depth, func(length int) ([]byte, error) {
 		if r.region, err = s.node.Alloc(length); err != nil {

@@ -1,0 +1,87 @@
+//go:build cgo && linux
+
+package sdk_test
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/sdktest"
+	"github.com/weft-fabric/weft/tools/cudaemu"
+	"github.com/weft-fabric/weft/tools/cudaemu/cudaapp"
+)
+
+// BenchmarkGPU gives the rate of a 64 MiB transfer as a share of the slower of two others, which are
+// taken in turn with it: the same transfer between host memory, and the driver's own copy.
+func BenchmarkGPU(b *testing.B) {
+	cudaemu.Use(b)
+	app := cudaapp.Open(b, 0)
+	defer app.Close()
+	for text := range strings.SplitSeq(cmp.Or(os.Getenv("WEFT_TEST_PROVIDERS"), "tcp,shm"), ",") {
+		f, err := parseFabric(text)
+		require.NoError(b, err)
+		for _, verb := range []string{"write", "read"} {
+			for _, way := range [][2]place{{onGPU, inHost}, {inHost, onGPU}, {onGPU, onGPU}} {
+				b.Run(strings.Join([]string{string(f.provider), verb, string(way[0] + "-" + way[1])}, "/"), func(b *testing.B) {
+					benchmarkGPU(b, f, app, verb == "write", way[0], way[1])
+				})
+			}
+		}
+	}
+}
+
+func benchmarkGPU(b *testing.B, f fabric, app *cudaapp.App, writes bool, local, remote place) {
+	const size = 64 << 20
+	cfg := f.gpuConfig()
+	cfg.GPUBounceMiB = 0
+	initiator, owner := sdktest.Pair(b, sdktest.WithConfig(cfg))
+	alloc := func(node *sdk.Node, where place) *sdk.Region {
+		region, err := node.AllocGPU(0, size)
+		if require.NoError(b, err); where == inHost {
+			require.NoError(b, region.Close())
+			region, err = node.Alloc(size)
+		}
+		require.NoError(b, err)
+		b.Cleanup(func() { require.NoError(b, region.Close()) })
+		require.NoError(b, errorOf(region.WriteAt(noise(1, size), 0)))
+		return region
+	}
+	transfer := func(local, remote place) func() {
+		window, err := alloc(owner.Node, remote).Expose(0, size, sdk.ReadWrite)
+		require.NoError(b, err)
+		r, err := initiator.Peer.Attach(b.Context(), window.Token())
+		require.NoError(b, err)
+		mine, move := alloc(initiator.Node, local), r.Read
+		if writes {
+			move = r.Write
+		}
+		return func() { require.NoError(b, move(b.Context(), mine.All(), 0)) }
+	}
+	copier, done := app.Copier(size)
+	defer done()
+	runs := []func(){transfer(local, remote), transfer(inHost, inHost), func() { copier(writes == (remote == onGPU)) }}
+	times := make([][]time.Duration, len(runs))
+	for b.Loop() {
+		for i, run := range runs {
+			began := time.Now()
+			run()
+			times[i] = append(times[i], time.Since(began))
+		}
+	}
+	rate := func(i int) float64 {
+		slices.Sort(times[i])
+		return size / times[i][len(times[i])/2].Seconds() / 1e9
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(rate(0), "GB/s")
+	b.ReportMetric(rate(1), "link-GB/s")
+	b.ReportMetric(rate(2), "copy-GB/s")
+	b.ReportMetric(rate(0)/min(rate(1), rate(2)), "of-slower")
+}

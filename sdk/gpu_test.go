@@ -1,0 +1,450 @@
+//go:build cgo && linux
+
+package sdk_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/config"
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/cudaemu"
+	"github.com/weft-fabric/weft/tools/cudaemu/cudaapp"
+	"github.com/weft-fabric/weft/tools/rig"
+)
+
+var gpuSizes = []int{0, 1, 4097, 70_000, 1<<20 + 3}
+
+func TestGPUReadsAndWrites(t *testing.T) {
+	eachWay(t, func(c *gpuTrial, local, remote place) {
+		const room, at = 1<<20 + 64, 7
+		d := c.duo()
+		theirs, out, in := c.blank(d.b, remote, room), c.holding(d.a, local, noise(1, room)), c.blank(d.a, local, room)
+		window, r := c.lend(d, theirs)
+		for i, size := range gpuSizes {
+			for _, summed := range []bool{false, true} {
+				from := 2*i + len(fmt.Sprint(summed))
+				want := noise(1, room)[from:][:size]
+				var sum sdk.CRC
+				var compute, expect sdk.TransferOption
+				if summed {
+					compute, expect = sdk.ComputeCRC(&sum), sdk.ExpectCRC(sdk.Checksum(want))
+				}
+				require.NoError(c, r.Write(c.ctx, out.Span(from, size), at, compute, sdk.Notify(1)))
+				require.NoError(c, window.Wait(c.ctx, 1, 1))
+				c.same(append(append(make([]byte, at), want...), 0), c.contents(theirs)[:at+size+1], "written", size)
+				require.NoError(c, r.Read(c.ctx, in.Span(at, size), at, expect))
+				c.same(append(append(make([]byte, at), want...), 0), c.contents(in)[:at+size+1], "read", size)
+				require.True(c, !summed || sum == sdk.Checksum(want), "the CRC of %d bytes", size)
+			}
+		}
+		require.ErrorIs(c, r.Read(c.ctx, in.All(), 0, sdk.ExpectCRC(1)), sdk.ErrChecksum)
+		c.refused(r.Write(c.ctx, out.All(), 1), sdk.ErrOutOfRange)
+	})
+}
+
+// shuffledPages scatters count pages over twice their room on both sides.
+func shuffledPages(count, size int) []sdk.Page {
+	random := rand.New(rand.NewPCG(1, 2))
+	local, remote := random.Perm(count), random.Perm(count)
+	pages := make([]sdk.Page, count)
+	for i := range pages {
+		pages[i] = sdk.Page{Local: 2 * local[i] * size, Remote: int64(2 * remote[i] * size), Len: size}
+	}
+	return pages
+}
+
+func TestGPUPageListsTakeFewDriverCalls(t *testing.T) {
+	eachWay(t, func(c *gpuTrial, local, remote place) {
+		const count, size, room = 1024, 1000, 2 * 1024 * 1000
+		cfg := c.gpuConfig()
+		cfg.GPUBounceMiB = 0
+		d := c.connect(c.openWith(cfg), c.openWith(cfg))
+		data, pages := noise(2, room), shuffledPages(count, size)
+		theirs, out, in := c.blank(d.b, remote, room), c.holding(d.a, local, data), c.blank(d.a, local, room)
+		window, r := c.lend(d, theirs)
+		there, back, inOrder := make([]byte, room), make([]byte, room), []byte(nil)
+		for _, page := range pages {
+			copy(there[page.Remote:], data[page.Local:][:size])
+			copy(back[page.Local:], data[page.Local:][:size])
+			inOrder = append(inOrder, data[page.Local:][:size]...)
+		}
+		calls := cudaapp.CopyCalls.Value()
+		require.NoError(c, r.WritePages(c.ctx, out.All(), pages, sdk.Notify(1)))
+		require.NoError(c, r.ReadPages(c.ctx, in.All(), pages, sdk.ExpectCRC(sdk.Checksum(inOrder))))
+		calls = cudaapp.CopyCalls.Value() - calls
+		c.Logf("%d driver calls", calls)
+		// An owner copies what has arrived, in however many batches that does.
+		require.LessOrEqual(c, calls, map[place]int{inHost: 8, onGPU: count / 8}[remote])
+		require.NoError(c, window.Wait(c.ctx, 1, 1))
+		c.same(there, c.contents(theirs))
+		c.same(back, c.contents(in))
+	})
+}
+
+func TestGPUPartsMixWithHostMemory(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		const size = 300_000
+		d := c.duo()
+		var out, in []sdk.Part
+		var landed []*sdk.Region
+		for i, way := range [][2]place{{onGPU, inHost}, {inHost, onGPU}, {onGPU, onGPU}} {
+			_, r := c.lend(d, c.blank(d.b, way[1], size))
+			landed = append(landed, c.blank(d.a, way[0], size))
+			out = append(out, sdk.Part{Local: c.holding(d.a, way[0], noise(3, 3*size)[i*size:][:size]).All(), Remote: r})
+			in = append(in, sdk.Part{Local: landed[i].All(), Remote: r})
+		}
+		require.NoError(c, d.toB.WriteParts(c.ctx, out))
+		require.NoError(c, d.toB.ReadParts(c.ctx, in))
+		require.NoError(c, d.toB.ReadParts(c.ctx, in, sdk.ExpectCRC(sdk.Checksum(noise(3, 3*size)))))
+		for i, region := range landed {
+			c.same(noise(3, 3*size)[i*size:][:size], c.contents(region))
+		}
+	})
+}
+
+func TestGPUMessagesKeepTheirOrder(t *testing.T) {
+	eachWay(t, func(c *gpuTrial, from, to place) {
+		const room = 1<<20 + 64
+		d := c.duo()
+		out := c.holding(d.a, from, noise(4, room))
+		sends, receives := c.queue(d.a, 16), c.queue(d.b, 16)
+		var in []*sdk.Region
+		sizes := append([]int{1 << 20}, gpuSizes...)
+		for i, size := range sizes {
+			in = append(in, c.blank(d.b, to, room))
+			// Some receives wait for their message, and the others find it.
+			if c.submit(sends, d.toB.SendOp(sdk.OpID(i), 1, out.Span(i, size))); i%2 == 1 {
+				c.submit(receives, d.toA.RecvOp(sdk.OpID(i-1), 1, in[i-1].All()), d.b.RecvOp(sdk.OpID(i), 1, in[i].All()))
+			}
+		}
+		for id, done := range c.succeed(receives, len(sizes)) {
+			require.Equal(c, sizes[id], done.Message.N)
+			require.Equal(c, to == onGPU, done.Message.Data == nil)
+			c.same(append(noise(4, room)[id:][:sizes[id]:sizes[id]], 0), c.contents(in[id])[:sizes[id]+1])
+		}
+		c.succeed(sends, len(sizes))
+
+		for _, size := range []int{100, 200_000} {
+			sent := c.start(func() error { return d.toB.SendSpan(c.ctx, 2, out.Span(9, size)) })
+			short := c.blank(d.b, to, size)
+			_, err := d.toA.RecvSpan(c.ctx, 2, short.Span(0, size-1))
+			require.ErrorAs(c, err, new(*sdk.TruncatedError))
+			require.NoError(c, sent())
+			c.same(append(noise(4, room)[9:][:size-1:size-1], 0), c.contents(short))
+		}
+	})
+}
+
+func TestGPUSeesAWriteOnceALaterMessageHasCome(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		d := c.duo()
+		theirs := c.blank(d.b, onGPU, 100_000)
+		_, r := c.lend(d, theirs)
+		for seed := range 3 {
+			require.NoError(c, r.Write(c.ctx, sdk.Bytes(noise(seed, 100_000)), 0))
+			c.send(d.toB, 1, []byte("done"))
+			c.expect(d.toA, 1, []byte("done"))
+			c.same(noise(seed, 100_000), c.contents(theirs))
+		}
+	})
+}
+
+func TestGPUOperationsWaitForAStreamOrAnEvent(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		const size = 200_000
+		d := c.duo()
+		mine, theirs := c.blank(d.a, onGPU, size), c.blank(d.b, inHost, size)
+		_, r := c.lend(d, theirs)
+		queue, in := c.queue(d.a, 4), make([]byte, size)
+		for i, way := range []string{"stream", "event", "part", "small send", "large send"} {
+			release := c.hold()
+			c.app.Fill(pointerOf(mine), byte(i+1), size)
+			event, destroy := c.app.Record()
+			after := mine.All().AfterStream(c.app.Stream)
+			op, got := r.WriteOp(0, after, 0), theirs.Bytes()
+			switch way {
+			case "event":
+				op = r.WriteOp(0, mine.All().AfterEvent(event), 0)
+			case "part":
+				op = d.toB.WritePartsOp(0, []sdk.Part{{Local: after, Remote: r}})
+			case "small send":
+				op, got = d.toB.SendOp(0, 1, mine.Span(0, 8).AfterStream(c.app.Stream)), in[:8]
+			case "large send":
+				op, got = d.toB.SendOp(0, 1, after), in
+			}
+			submitted := c.start(func() error { return errorOf(queue.Submit(c.ctx, op)) })
+			require.ErrorIs(c, errorOf(queue.Wait(c.briefly(), make([]sdk.Completion, 1))), context.DeadlineExceeded, way)
+			require.NoError(c, r.Read(c.ctx, sdk.Bytes(make([]byte, 1)), 0), "other operations go on")
+			if release(); strings.HasSuffix(way, "send") {
+				require.NoError(c, errorOf(d.toA.Recv(c.ctx, 1, got)))
+			}
+			require.NoError(c, submitted())
+			c.succeed(queue, 1)
+			c.same(bytes.Repeat([]byte{byte(i + 1)}, len(got)), got, way)
+			destroy()
+		}
+
+		c.hold()
+		stuck := mine.All().AfterStream(c.app.Stream)
+		c.refused(r.Write(c.briefly(), stuck, 0), context.DeadlineExceeded)
+		c.refused(r.Read(c.briefly(), stuck, 0), context.DeadlineExceeded)
+		c.refused(d.toB.SendSpan(c.briefly(), 1, stuck), context.DeadlineExceeded)
+		c.send(d.toA, 2, []byte("kept"))
+		c.refused(errorOf(d.toB.RecvSpan(c.briefly(), 2, stuck)), context.DeadlineExceeded)
+		c.expect(d.toB, 2, []byte("kept"))
+		c.refused(r.Write(c.ctx, sdk.Bytes(in).AfterStream(c.app.Stream), 0), sdk.ErrInvalid)
+		c.submit(queue, r.WriteOp(0, stuck, 0))
+		require.NoError(c, mine.Close())
+		require.ErrorIs(c, c.collect(queue, 1)[0].Err, sdk.ErrClosed)
+	})
+}
+
+func TestGPUMemoryIsLeftAloneOnceRevoked(t *testing.T) {
+	eachWay(t, func(c *gpuTrial, local, remote place) {
+		const size, writes = 1 << 20, 8
+		d := c.duo()
+		theirs, out := c.blank(d.b, remote, size), c.holding(d.a, local, noise(5, size))
+		window, r := c.lend(d, theirs)
+		queue := c.queue(d.a, writes)
+		for id := range sdk.OpID(writes) {
+			c.submit(queue, r.WriteOp(id, out.All(), 0, sdk.Notify(1)))
+		}
+		require.NoError(c, window.Wait(c.ctx, 1, 1))
+		require.NoError(c, window.Revoke(c.ctx))
+		require.NoError(c, errorOf(theirs.WriteAt(make([]byte, size), 0)))
+		for _, done := range c.collect(queue, writes) {
+			require.True(c, done.Err == nil || errors.Is(done.Err, sdk.ErrRevoked), "%v", done.Err)
+		}
+		c.refused(r.Write(c.ctx, out.All(), 0), sdk.ErrRevoked)
+		c.exchange(d)
+		c.same(make([]byte, size), c.contents(theirs))
+	})
+}
+
+func TestGPUMemoryIsLeftAloneOnceACancelledReadHasSettled(t *testing.T) {
+	eachWay(t, func(c *gpuTrial, local, remote place) {
+		const size, reads = 1 << 20, 6
+		d := c.duo()
+		_, r := c.lend(d, c.holding(d.b, remote, noise(6, size)))
+		in, queue := c.blank(d.a, local, reads*size), c.queue(d.a, reads)
+		ctx, cancel := context.WithCancel(c.ctx)
+		defer cancel()
+		for id := range reads {
+			require.NoError(c, errorOf(queue.Submit(ctx, r.ReadOp(sdk.OpID(id), in.Span(id*size, size>>(reads-1-id)), 0))))
+		}
+		c.succeed(queue, 1)
+		cancel()
+		for _, done := range c.collect(queue, reads-1) {
+			require.True(c, done.Err == nil || errors.Is(done.Err, context.Canceled), "%v", done.Err)
+		}
+		require.NoError(c, in.Settle(c.ctx))
+		require.NoError(c, errorOf(in.WriteAt(make([]byte, reads*size), 0)))
+		require.NoError(c, r.Read(c.ctx, in.Span(0, size), 0))
+		c.same(append(noise(6, size), make([]byte, (reads-1)*size)...), c.contents(in))
+	})
+}
+
+func TestGPUBounceBuffersAreBoundedAndShared(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		const size, each = 300_000, 40
+		pinned := cudaapp.PinnedBytes.Value()
+		d := c.duo()
+		// Each node reads from the other's GPU, so each must serve while all its own reads wait.
+		var queues []*sdk.Queue
+		var landed []*sdk.Region
+		for _, d := range []duo{d, {d.b, d.a, d.toA, d.toB}} {
+			_, r := c.lend(d, c.holding(d.b, onGPU, noise(7, size)))
+			in, queue := c.blank(d.a, onGPU, each*size), c.queue(d.a, each)
+			for id := range each {
+				c.submit(queue, r.ReadOp(sdk.OpID(id), in.Span(id*size, size), 0))
+			}
+			queues, landed = append(queues, queue), append(landed, in)
+		}
+		for i, queue := range queues {
+			c.succeed(queue, each)
+			c.same(bytes.Repeat(noise(7, size), each), c.contents(landed[i]))
+		}
+		if !wantsDirect() {
+			require.LessOrEqual(c, cudaapp.PinnedBytes.Value()-pinned, 2*c.gpuConfig().GPUBounceMiB<<20)
+		}
+	})
+}
+
+func (c *gpuTrial) startGPUOwner(node *sdk.Node, allocator string) owner {
+	c.Helper()
+	return c.meetOwner(node, c.child("gpu-owner", rig.Args(allocator)))
+}
+
+func TestGPUOfAnotherProcess(t *testing.T) {
+	for _, allocator := range []string{"cuMemAlloc", "cuMemCreate"} {
+		t.Run(allocator, func(t *testing.T) {
+			conformOnGPU(t, func(c *gpuTrial) {
+				node := c.openWith(c.gpuConfig())
+				o := c.startGPUOwner(node, allocator)
+				want := noise(ownerSeed, gpuOwnerSize)
+				for seed, local := range []place{onGPU, inHost} {
+					in := c.blank(node, local, gpuOwnerSize)
+					require.NoError(c, o.remote.Read(c.ctx, in.All(), 0))
+					c.same(want, c.contents(in))
+					require.NoError(c, o.remote.Read(c.ctx, in.All(), 0, sdk.ExpectCRC(sdk.Checksum(want))))
+					want = noise(seed, gpuOwnerSize)
+					require.NoError(c, o.remote.Write(c.ctx, c.holding(node, local, want).All(), 0, sdk.Notify(1)))
+					require.Equal(c, uint64(sdk.Checksum(want)), o.Ask("notice"))
+				}
+				require.Equal(c, uint64(sdk.Checksum(want)), o.Ask("revoke"))
+				require.LessOrEqual(c, cudaapp.Imports.Value(), 0, "a mapping outlives its window")
+				c.refused(o.remote.Write(c.ctx, c.blank(node, onGPU, 8).All(), 0), sdk.ErrRevoked)
+			})
+		})
+	}
+}
+
+func TestGPUOutlivesAKilledPeer(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		const ops = 16
+		c.losesPeer = true
+		d := c.duo()
+		o := c.startGPUOwner(d.a, "cuMemCreate")
+		mine, queue := c.blank(d.a, onGPU, gpuOwnerSize), c.queue(d.a, ops)
+		require.NoError(c, o.remote.Read(c.ctx, mine.All(), 0))
+		o.Suspend()
+		for id := range sdk.OpID(ops / 2) {
+			c.submit(queue, o.remote.ReadOp(2*id, mine.All(), 0), o.remote.WriteOp(2*id+1, mine.All(), 0))
+		}
+		_, healthy := c.lend(d, c.holding(d.b, onGPU, noise(8, 1<<20)))
+		readHealthy := func() {
+			in := c.blank(d.a, onGPU, 1<<20)
+			require.NoError(c, healthy.Read(c.ctx, in.All(), 0))
+			c.same(noise(8, 1<<20), c.contents(in))
+		}
+		readHealthy() // though a stuck peer holds bounce buffers
+		o.Kill()
+		for _, done := range c.collect(queue, ops) {
+			require.ErrorIs(c, done.Err, sdk.ErrPeerLost)
+		}
+		readHealthy()
+	})
+}
+
+func TestGPURefusesWhatCannotWork(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		d := c.duo()
+		region := c.keepRegion(d.b.AllocGPU(0, 4096))
+		window, r := c.lend(d, region)
+		c.same(make([]byte, 4096), c.contents(region))
+		assert.Nil(c, region.Bytes())
+		assert.Nil(c, region.Span(1, 2).Bytes())
+		assert.Nil(c, window.Bytes())
+		assert.ErrorIs(c, r.Flush(c.ctx, 0, 8), errors.ErrUnsupported)
+		assert.ErrorIs(c, errorOf(r.Word64(0).Add(c.ctx, 1)), errors.ErrUnsupported)
+		assert.ErrorIs(c, errorOf(r.Word32(4).Load(c.ctx)), errors.ErrUnsupported)
+		if _, done, err := window.Export(); err == nil {
+			done()
+			assert.True(c, wantsDirect(), "a window without keys was exported")
+		} else {
+			assert.ErrorIs(c, err, errors.ErrUnsupported)
+		}
+		c.exchange(d)
+
+		freed, host := c.app.Alloc(4096), c.alloc(d.a, 4096)
+		reserved, free := c.app.Reserve(2, 1)
+		defer free()
+		c.app.Free(freed)
+		for _, bad := range []struct {
+			pointer uintptr
+			length  int
+			cause   error
+			why     string
+		}{
+			{0, 8, sdk.ErrInvalid, "not GPU memory"},
+			{freed, 8, sdk.ErrInvalid, "was freed"},
+			{uintptr(unsafe.Pointer(&host.Bytes()[0])), 8, sdk.ErrInvalid, "host memory"},
+			{pointerOf(region), -1, sdk.ErrInvalid, "positive"},
+			{pointerOf(region) + 1, 4096, sdk.ErrOutOfRange, "allocation of 4096"},
+			{reserved, cudaapp.Granule + 1, sdk.ErrInvalid, "nothing is mapped"},
+		} {
+			err := errorOf(d.a.RegisterGPU(bad.pointer, bad.length))
+			c.refused(err, bad.cause)
+			assert.ErrorContains(c, err, bad.why)
+		}
+		c.refused(errorOf(d.a.AllocGPU(99, 8)), sdk.ErrNoGPU)
+		c.refused(errorOf(d.a.AllocGPU(0, 0)), sdk.ErrInvalid)
+		assert.ErrorContains(c, errorOf(d.a.AllocGPU(0, 1<<50)), "OUT_OF_MEMORY")
+	})
+}
+
+func TestGPUAndHostRegionsAreReadersAndWriters(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		const size = 500_000
+		node := c.openWith(c.gpuConfig())
+		for _, where := range []place{inHost, onGPU} {
+			region := c.blank(node, where, size)
+			require.NoError(c, errorOf(region.WriteAt(noise(9, size-1), 1)))
+			c.same(noise(9, size-1), c.contents(region)[1:])
+			got, err := io.ReadAll(io.NewSectionReader(region, 1, 2*size))
+			require.NoError(c, err)
+			c.same(noise(9, size-1), got)
+			c.refused(errorOf(region.WriteAt(got, 2)), sdk.ErrOutOfRange)
+			c.refused(errorOf(region.ReadAt(got, -1)), sdk.ErrOutOfRange)
+			require.NoError(c, region.Close())
+			c.refused(errorOf(region.ReadAt(got, 0)), sdk.ErrClosed)
+		}
+	})
+}
+
+func TestGPUBouncingIsLoggedAndCanBeForbidden(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		var log logBook
+		cfg := c.config()
+		node := c.openWith(cfg, sdk.WithLogger(log.logger()))
+		for range 2 {
+			memory, ok := c.blank(node, onGPU, 8).GPU()
+			require.True(c, ok)
+			require.Equal(c, sdk.GPUBounce, memory.Path)
+			require.Contains(c, memory.Reason, "gpu_memory")
+		}
+		c.until("it is logged", func() bool { return strings.Contains(log.String(), "bounce buffers") })
+		require.Equal(c, 1, strings.Count(log.String(), "bounce buffers"), log.String())
+		_, ok := c.alloc(node, 8).GPU()
+		require.False(c, ok)
+
+		cfg.GPUBounce = new(false)
+		err := errorOf(c.openWith(cfg).AllocGPU(0, 8))
+		c.refused(err, errors.ErrUnsupported)
+		require.ErrorContains(c, err, "gpu_bounce")
+	})
+}
+
+func init() { childRoles["gpu-absent"] = playGPUAbsent }
+
+func playGPUAbsent(parent *rig.Parent) error {
+	return withNode(parent, func(ctx context.Context, node *sdk.Node) error {
+		cfg := config.Config{Bind: "127.0.0.1", GPUMemory: config.CUDA}
+		for _, err := range []error{errorOf(node.AllocGPU(0, 8)), errorOf(node.RegisterGPU(8, 8)), errorOf(sdk.Open(ctx, cfg))} {
+			parent.Send("%t %v", errors.Is(err, sdk.ErrNoGPU), err)
+		}
+		return nil
+	})
+}
+
+func TestGPUWithoutADriverSaysSo(t *testing.T) {
+	cudaemu.Use(t)
+	conformAlways(t, func(c *trial) {
+		child := c.child("gpu-absent", rig.Env("WEFT_LIBCUDA=/absent/libcuda.so.1"))
+		for range 3 {
+			assert.Contains(c, child.Expect("true"), "install NVIDIA's driver")
+		}
+		require.NoError(c, child.Wait())
+	})
+}
