@@ -16,6 +16,7 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/device/sim"
 	"github.com/weft-fabric/weft/sdk/internal/engine"
 	"github.com/weft-fabric/weft/sdk/internal/peer"
+	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
 	"github.com/weft-fabric/weft/sdk/provider"
 )
@@ -46,6 +47,8 @@ type node struct {
 	devices []*sim.Device
 	peers   []*sdk.Peer // by their nodes' indices
 	regions []*sdk.Region
+	// restingBytes is its registered memory before any work.
+	restingBytes int64
 	// doomed says that its peers are right to lose it, and it them.
 	doomed bool
 }
@@ -90,6 +93,9 @@ func (r *run) connect() {
 		r.greet()
 	}
 	r.work.Wait(r.main, sched.Forever)
+	for _, n := range r.nodes {
+		n.restingBytes = n.Stats().RegisteredBytes
+	}
 }
 
 // dial leaves each pair a control connection, over their first devices' cables.
@@ -153,8 +159,13 @@ func (r *run) close() {
 		}
 		s := n.Stats()
 		r.require(s.Regions+s.Windows+s.Operations == 0, "%v holds %+v", n, s)
-		if !stranded && r.Chance(0.02) {
+	}
+	if !stranded && r.Chance(0.1) { // the wait is dear
+		for _, n := range r.nodes {
 			r.require(r.eventually(keyLife, func() bool { return n.Stats().Keys == 0 }), "%v leaks keys", n)
+			// A link with an endpoint of its own keeps its wide receives.
+			trimmed := func() bool { return !r.profile.Shared || n.Stats().RegisteredBytes < n.restingBytes+rail.MaxBounce }
+			r.require(r.eventually(keyLife, trimmed), "%v leaks buffers", n)
 		}
 	}
 	for _, n := range r.nodes {
