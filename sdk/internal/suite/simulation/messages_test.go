@@ -18,6 +18,7 @@ type job struct {
 var jobs = []job{
 	{"messages", func(r route) { converse(r, receiveInTurn) }},
 	{"queued receives", func(r route) { converse(r, receiveQueued) }},
+	{"flood", passFlood},
 	{"transfers", transfer},
 	{"queued transfers", transferQueued},
 	{"atomics", count},
@@ -187,4 +188,37 @@ func receiveQueued(r route, c *conversation) {
 			r.reuse("queued receive", p.buffer, o)
 		}
 	}
+}
+
+// passFlood has receives that are posted together wait for messages behind others, which nobody receives.
+func passFlood(r route) {
+	const count = 3
+	r.tags += 2 << 8
+	flood, wanted := r.tags-1<<8, r.tags
+	// drive submits ops, and waits for those whose id is not zero.
+	drive := func(r route, ops []sdk.Op) {
+		queue := r.from.NewQueue(len(ops))
+		defer queue.Close()
+		_, err := queue.Submit(r.ctx, ops...)
+		var end [1]sdk.Completion
+		for left := count; r.judge(r.ctx, "queue", err) == done && left > 0; {
+			if _, err = queue.Wait(r.ctx, end[:]); err == nil && end[0].ID != 0 && r.judge(r.ctx, "pass a flood", end[0].Err) == done {
+				r.require(end[0].N == int(end[0].ID), "operation %d moved %d bytes", end[0].ID, end[0].N)
+			}
+			if end[0].ID != 0 {
+				left--
+			}
+		}
+	}
+	var floods, sends, receives []sdk.Op
+	for size := 1; size <= count; size++ {
+		floods = append(floods, r.peer.SendOp(0, flood, sdk.Bytes(nil)))
+		sends = append(sends, r.peer.SendOp(sdk.OpID(size), wanted, sdk.Bytes(r.payload(size))))
+		receives = append(receives, r.back().peer.RecvOp(sdk.OpID(size), wanted, sdk.Bytes(make([]byte, count))))
+	}
+	r.spawn(r.from, func() { drive(r, append(floods, sends...)) })
+	r.spawn(r.to, func() {
+		r.to.process.Sleep(r.soon())
+		drive(r.back(), receives)
+	})
 }
