@@ -121,6 +121,12 @@ func (w Word[T]) do(ctx context.Context, what AtomicOp, value, mask, expected, e
 	if w.remote == nil {
 		return 0, opError("atomic", "", op.Invalid("it is the zero Word; get one from Remote.Word32 or Word64"))
 	}
+	if w.remote.peer.node.observe == nil && ctx.Err() == nil {
+		change := w.change(what, value, mask, expected, expectedMask)
+		if old, done := w.remote.remote.TryAtomic(w.offset, &change); done {
+			return T(old), nil
+		}
+	}
 	o := w.op(0, what, value, mask, expected, expectedMask)
 	var r op.Result
 	err := w.remote.peer.node.do(ctx, &o, &r)

@@ -46,8 +46,12 @@ func (w Word[T]) op(id OpID, what AtomicOp, value, mask, expected, expectedMask 
 		return o
 	}
 	o = w.remote.op(op.Atomic, id, Span{}, w.offset, nil)
-	o.op.Change = window.Change{
+	o.op.Change = w.change(what, value, mask, expected, expectedMask)
+	return o
+}
+
+func (w Word[T]) change(what AtomicOp, value, mask, expected, expectedMask T) window.Change {
+	return window.Change{
 		Op: window.AtomicOp(what), Width: w.width, Value: uint64(value), Mask: uint64(mask), Expected: uint64(expected), ExpectedMask: uint64(expectedMask),
 	}
-	return o
 }

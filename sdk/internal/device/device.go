@@ -146,3 +146,11 @@ type Socketed interface{ Socket() descriptor.Socket }
 
 // Reconnecter is a link whose connection stays broken after a refused access, until it is dropped.
 type Reconnecter interface{ Reconnect() }
+
+// Injector is a link that can send a packet which is made in place, with no Run and without the rail's lock. Its
+// methods may be called from its connecting until its Close. Such a packet is delivered unless the link fails.
+type Injector interface {
+	// Reserve returns the memory for a packet, or nil if it cannot be sent now. Unless so, Inject must follow at once.
+	Reserve(size int) []byte
+	Inject(size int)
+}

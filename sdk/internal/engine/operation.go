@@ -158,7 +158,7 @@ func (n *Node) beginSend(ctx context.Context, h *hold, o *Op, caller *op.Caller)
 		}
 	}
 	h.take(&c.Owner)
-	if spec.Rendezvous == nil && c.TrySend(o.Tag, spec.Local) {
+	if spec.Rendezvous == nil && c.TrySend(o.Tag, spec.Local, caller.Waiter != nil) {
 		c.Deliver(caller, &op.Result{Kind: op.Send, N: spec.Local.Len()})
 	} else {
 		c.Send(&spec, caller)
@@ -198,7 +198,7 @@ func (n *Node) TrySend(p *peer.Peer, tag matching.Tag, payload []byte) (sent boo
 		return false
 	}
 	p.Lock()
-	if sent = p.Messages.TrySend(tag, local); sent {
+	if sent = p.Messages.TrySend(tag, local, true); sent {
 		p.Counts.Count(op.Send, len(payload), nil)
 	}
 	p.UnlockAndPost()

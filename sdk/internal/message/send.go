@@ -53,7 +53,8 @@ func (c *Channel) Prepare(ctx context.Context, s *SendSpec) (err error) {
 }
 
 // TrySend sends a message that is Quick without making an operation, if nothing is in its way.
-func (c *Channel) TrySend(tag matching.Tag, payload memory.Segment) bool {
+// alone says that no other is about to follow it.
+func (c *Channel) TrySend(tag matching.Tag, payload memory.Segment, alone bool) bool {
 	if region := payload.Region(); region != nil {
 		if !region.Lease() {
 			return false
@@ -63,7 +64,9 @@ func (c *Channel) TrySend(tag matching.Tag, payload memory.Segment) bool {
 	if c.Refusal() != nil || c.Doomed() || !c.outbox.Spend(credit.Load{Held: payload.Len()}) {
 		return false
 	}
-	c.FrameMessage(tag, 0, payload.Bytes())
+	if !alone || !c.InjectMessage(tag, payload.Bytes()) {
+		c.FrameMessage(tag, 0, payload.Bytes())
+	}
 	return !c.Doomed()
 }
 

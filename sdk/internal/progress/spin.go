@@ -92,7 +92,7 @@ func (p *spinPolicy) keepOn(d *poller, found rail.Activity) bool {
 	}
 	// The kernel tends to wake a peer on the core of whoever woke it, where a
 	// long spin would only keep it from answering.
-	if (limit > idleSpin || d.HostLocal) && at-max(p.active, p.shared) > shareEvery {
+	if limit > idleSpin && at-max(p.active, p.shared) > shareEvery {
 		d.driver.scheduler.YieldCore()
 		at = d.driver.scheduler.Now()
 		p.shared = at

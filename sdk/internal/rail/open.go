@@ -75,6 +75,7 @@ func (l *Link) adopt(route device.Link) error {
 	down := l.IsDown()
 	if !down {
 		l.route = route
+		l.Injector, _ = route.(device.Injector)
 	}
 	var err error
 	switch r.letGo(); {

@@ -36,6 +36,7 @@ type outgoing struct {
 	outlet     *rail.Link // the link that takes unsent packets
 	signals    []signal   // by link
 	spare      []*packet
+	injected   *packet
 
 	timeout  time.Duration
 	resendAt time.Duration // when the unacknowledged packets go out again
@@ -128,21 +129,26 @@ func (s *Session) Emit(l *rail.Link) {
 	due := &s.signals[l.Index]
 	for l == s.outlet && s.unsent.Len() > 0 && !s.sender.Full() {
 		pkt, _ := s.unsent.Pop()
-		if s.sender.Len() == 0 {
-			s.NeedTick()
-			s.timeout, s.resendAt = firstResend, s.Common.Clock.Now()+firstResend
-		}
-		h := wire.Header{Kind: wire.Data, Seq: s.sender.Add(pkt), Flags: due.take() & wire.AckNow}
+		h := wire.Header{Kind: wire.Data, Seq: s.keep(pkt), Flags: due.take() & wire.AckNow}
 		if s.Intent() != op.Staying {
 			h.Flags |= wire.AckNow
 		}
-		pkt.holders++
 		pkt.link = l
 		s.send(l, pkt, &h)
 	}
 	if due.pending && s.Terms.Conn != 0 && l.Packets < 2*sequence.MaxWindow {
 		s.send(l, s.newPacket(wire.HeaderSize), &wire.Header{Kind: wire.Signal, Flags: due.take()})
 	}
+}
+
+// keep numbers a packet, and holds it until it is acknowledged.
+func (s *Session) keep(pkt *packet) sequence.Number {
+	if s.sender.Len() == 0 {
+		s.NeedTick()
+		s.timeout, s.resendAt = firstResend, s.Common.Clock.Now()+firstResend
+	}
+	pkt.holders++
+	return s.sender.Add(pkt)
 }
 
 // Acknowledge lets go of the packets before expected.

@@ -108,6 +108,23 @@ func (b *Burst) Do(s *Spec) (old uint64, done bool) {
 	return old, true
 }
 
+// TryAtomic is a burst of one atomic, which it counts. It takes the lock, and reports whether it did the operation.
+func (r *Remote) TryAtomic(offset int64, c *Change) (old uint64, done bool) {
+	if !r.Mapped() || !c.fits(offset, &r.Info) {
+		return 0, false
+	}
+	owner, inset := &r.Peer.Owner, inset(offset, &r.Info)
+	owner.Lock()
+	if m, as := r.mapping(op.Atomic, memory.Segment{}, c.Op != Load); m != nil && m.Enter(as) {
+		old = c.carryOut(m.Data[offset-inset:], inset)
+		if done = m.Leave(as) || as == device.Writer; done {
+			owner.Counts.Ops[op.Atomic].Count++
+		}
+	}
+	owner.Unlock()
+	return old, done
+}
+
 // End ends the burst.
 func (b *Burst) End() {
 	if b.mapped.Leave(b.as); b.region != nil {

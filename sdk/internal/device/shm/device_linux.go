@@ -40,6 +40,7 @@ type Device struct {
 	links    map[int]*link // by socket
 	polled   []*link
 	polls    uint64
+	waited   bool // this Run has polled in vain
 	events   fifo[device.Event]
 	done     []device.Completion
 	reaped   int // of done, by the last Run
@@ -130,10 +131,10 @@ func (d *Device) Run(posts []device.Post, patient bool) []device.Completion {
 		d.collectOutboxes()
 	}
 	rounds := 1
-	if patient && len(posts) == 0 {
+	if patient {
 		rounds = max(d.capabilities.Polls/max(len(d.polled), 1), 1)
 	}
-	for ; rounds > 0 && len(d.done) < device.MaxBatch; rounds-- {
+	for d.waited = false; rounds > 0 && len(d.done) < device.MaxBatch; rounds, d.waited = rounds-1, true {
 		if d.pollLinks(); len(d.done) > 0 {
 			break
 		}

@@ -3,6 +3,7 @@ package shm
 import (
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
@@ -36,10 +37,12 @@ type buffer struct {
 	data    []byte
 }
 
-// link is the way to one peer. It is under the rail's lock, but for its keys.
+// link is the way to one peer. It is under the rail's lock, but for its keys and its writer.
 type link struct {
-	in  reader
-	out writer
+	in reader
+	// writing guards out's position. It comes before Device.mu.
+	writing sync.Mutex
+	out     writer
 	// busy says that there may be work though no record has come.
 	busy     bool
 	polled   bool
@@ -91,16 +94,48 @@ func (l *link) post(posts []device.Post) int {
 		p.Err = sys.FI_EOPNOTSUPP
 	case len(p.Local) > MaxMessage:
 		p.Err = sys.FI_EMSGSIZE
-	case l.sends.len() > 0 || !l.out.fits(len(p.Local)):
+	case l.sends.len() > 0 || !l.trySend(p.Local):
 		l.sends.push(buffer{p.Context, p.Local})
 		l.wake()
 	default:
-		l.sendPacket(p.Local)
 		if p.MayInject = inject; !inject {
 			l.device.complete(p.Context, 0, nil)
 		}
 	}
 	return 1
+}
+
+// Reserve implements device.Injector.
+func (l *link) Reserve(size int) []byte {
+	if !l.writing.TryLock() {
+		return nil
+	}
+	if size > MaxMessage || !l.out.fits(size) {
+		l.writing.Unlock()
+		return nil
+	}
+	return l.out.reserve(size)
+}
+
+// Inject implements device.Injector.
+func (l *link) Inject(size int) {
+	l.publish(packetRecord, size)
+	l.writing.Unlock()
+}
+
+func (l *link) trySend(packet []byte) (sent bool) {
+	l.writing.Lock()
+	if sent = l.out.fits(len(packet)); sent {
+		l.sendPacket(packet)
+	}
+	l.writing.Unlock()
+	return sent
+}
+
+func (l *link) hasRoom() bool {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	return l.out.fits(maxRecord)
 }
 
 func (l *link) sendPacket(packet []byte) {
@@ -146,7 +181,7 @@ func (l *link) askForBell() bool {
 }
 
 func (l *link) hasWork() bool {
-	return l.state == hungUp || l.state == up && (l.in.ready() || l.in.closed.Load() != 0 || l.backlog() && l.out.fits(maxRecord))
+	return l.state == hungUp || l.state == up && (l.in.ready() || l.in.closed.Load() != 0 || l.backlog() && l.hasRoom())
 }
 
 func (l *link) backlog() bool { return l.sends.len() > 0 || l.controls.len() > 0 || l.relay.backlog() }
@@ -198,6 +233,10 @@ func (l *link) readRecords() error {
 		if l.activeAt = l.device.polls; l.in.consume(record) {
 			l.grantWish(wishRoom)
 		}
+		// One that was waited for is seldom followed at once, and a look at the next line would delay it by a cache miss.
+		if k == packetRecord && l.device.waited {
+			return nil
+		}
 	}
 	return nil
 }
@@ -223,6 +262,8 @@ func (l *link) receiveRecord(k kind, record []byte) error {
 
 // writeBacklog puts packets first, so that they never wait behind a transfer.
 func (l *link) writeBacklog() {
+	l.writing.Lock()
+	defer l.writing.Unlock()
 	for l.sends.len() > 0 {
 		if !l.out.fits(len(l.sends.at(0).data)) {
 			return
