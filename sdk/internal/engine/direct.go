@@ -46,17 +46,11 @@ func (n *Node) beginDirect(ctx context.Context, o *Op, total int, caller *op.Cal
 	return done
 }
 
-// burst is a window.Burst whose results go to a queue, which stays locked meanwhile.
-type burst struct {
-	window.Burst
-	results op.Run
-}
-
 // direct does an operation that has a place as part of a burst, and reports whether it did.
 func (b *Batch) direct(o *Op) bool {
-	if n := b.queue.node; !b.bursting || !b.burst.Takes(&o.Spec) || o.Fault != nil {
-		if b.bursting {
-			b.endBurst()
+	if n := b.queue.node; b.run != copying || !b.burst.Takes(&o.Spec) || o.Fault != nil {
+		if b.run != idle {
+			b.endRun()
 			b.hold.letGo()
 		}
 		if n.timed || o.Node != n || o.Fault != nil || !o.Small() || b.watch.Ended() != nil {
@@ -65,19 +59,11 @@ func (b *Batch) direct(o *Op) bool {
 		if b.hold.take(&o.Peer.Owner); !b.burst.Begin(&o.Spec) {
 			return false
 		}
-		b.bursting, b.burst.results = true, b.watch.BeginRun(&o.Peer.Owner)
+		b.run, b.results = copying, b.watch.BeginRun(&o.Peer.Owner)
 	}
 	old, done := b.burst.Do(&o.Spec)
 	if done {
-		b.burst.results.Add(o.ID, o.Kind, o.Local.Len(), old)
+		b.results.Add(o.ID, o.Kind, o.Local.Len(), old)
 	}
 	return done
-}
-
-func (b *Batch) endBurst() {
-	if b.bursting {
-		b.bursting = false
-		b.burst.results.End()
-		b.burst.End()
-	}
 }

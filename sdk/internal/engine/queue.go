@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/window"
 )
 
 // Queue is an [op.Queue] that closes with its node.
@@ -41,8 +42,31 @@ type Batch struct {
 	watch  *op.Watch
 	places int // that are reserved
 
-	bursting bool
-	burst    burst
+	run       run
+	results   op.Run
+	burst     window.Burst
+	gathering gathering
+}
+
+// run is what a batch is doing with operations that end at once. Their results go straight to the queue, which stays locked meanwhile.
+type run uint8
+
+const (
+	idle run = iota
+	copying
+	sending
+)
+
+func (b *Batch) endRun() {
+	if b.run == idle {
+		return
+	}
+	if b.results.End(); b.run == copying {
+		b.burst.End()
+	} else if region := b.gathering.region; region != nil {
+		region.EndLease()
+	}
+	b.run = idle
 }
 
 // Batch begins one.
@@ -52,16 +76,16 @@ func (q *Queue) Batch() Batch { return Batch{queue: q} }
 func (b *Batch) Submit(ctx context.Context, o *Op, parts *Parts, left int) (err error) {
 	q, n := b.queue, b.queue.node
 	if b.places == 0 {
-		b.endBurst()
+		b.endRun()
 		b.hold.post(n)
 		if b.watch, b.places, err = q.Reserve(ctx, left); err != nil {
 			return err
 		}
 	}
-	if b.places--; o.Remote != nil && parts == nil && o.Remote.Mapped() && b.direct(o) {
+	if b.places--; o.Remote != nil && parts == nil && o.Remote.Mapped() && b.direct(o) || o.Kind == op.Send && o.Peer != nil && b.gather(o) {
 		return nil
 	}
-	if b.endBurst(); o.Peer != nil {
+	if b.endRun(); o.Peer != nil {
 		q.Expect(o.Peer.Rails)
 	} else {
 		q.Expect(op.AllRails)
@@ -72,6 +96,6 @@ func (b *Batch) Submit(ctx context.Context, o *Op, parts *Parts, left int) (err 
 
 // End posts the operations.
 func (b *Batch) End() {
-	b.endBurst()
+	b.endRun()
 	b.hold.post(b.queue.node)
 }

@@ -45,6 +45,12 @@ func (p *Posted[T]) NextPlace() Place {
 	return p.order
 }
 
+// SetAside is NextPlace for count of them, which are those from first up to end.
+func (p *Posted[T]) SetAside(count int) (first, end Place) {
+	p.order += Place(count)
+	return p.order + 1 - Place(count), p.order + 1
+}
+
 // Add appends r.
 func (p *Posted[T]) Add(r *Receive[T]) { p.AddAt(r, p.NextPlace()) }
 

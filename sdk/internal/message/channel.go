@@ -32,6 +32,7 @@ type Channel struct {
 	unexpected list.List[*inbound]
 	announced  map[wire.MessageID]*inbound
 	landing    landing
+	line       line
 	passes     passes
 	spare      list.Spare[inbound]
 

@@ -96,6 +96,11 @@ func (c *Channel) receiveMessage(f *wire.Frame) error {
 		c.free(load)
 		return nil
 	}
+	if c.line.waiting.Len() > 0 && c.serveLine(matching.Tag(f.Word), payload) {
+		c.free(load)
+		return nil
+	}
+	c.Realize()
 	if r := c.claimAtOnce(matching.Tag(f.Word)); r != nil {
 		c.free(load)
 		r.takeSmall(matching.Tag(f.Word), payload)
@@ -126,6 +131,7 @@ func (c *Channel) claimAtOnce(tag matching.Tag) (r *receive) {
 }
 
 func (c *Channel) receiveAnnouncement(f *wire.Frame) error {
+	c.Realize()
 	in := c.newInbound(f.Word, 0)
 	a := wire.Announcement{Grants: in.target.Grants}
 	if err := a.Parse(f.Body); err != nil {

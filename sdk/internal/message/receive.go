@@ -137,6 +137,10 @@ func (m *Matcher) truncation(got *op.Received, s *RecvSpec, taken int) error {
 
 // Recv starts a receive from the peer.
 func (c *Channel) Recv(s *RecvSpec, caller *op.Caller) {
+	if c.joinLine(s, caller) {
+		return
+	}
+	c.Realize()
 	m := c.matcher
 	r := m.newReceive(s, c, c.source)
 	if !r.admit(&c.Owner, caller) {

@@ -216,7 +216,11 @@ func (c *Channel) TrimCopies(clock time.Duration) (next time.Duration) {
 }
 
 // Trim drops the spare messages.
-func (c *Channel) Trim() { c.spare, c.blanks = list.Spare[inbound]{}, list.Spare[Rendezvous]{} }
+func (c *Channel) Trim() {
+	if c.spare, c.blanks = (list.Spare[inbound]{}), (list.Spare[Rendezvous]{}); c.line.waiting.Len() == 0 {
+		c.line = line{}
+	}
+}
 
 // Unread returns the number of large messages that the peer has yet to release.
 func (c *Channel) Unread() int { return len(c.rendezvous) }

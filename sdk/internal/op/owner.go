@@ -51,6 +51,7 @@ type Owner struct {
 	ops      list.List[*Op] // oldest first
 	deferred list.List[*Op]
 	underway int
+	promiser Promiser
 	shared   sharedLease
 	marked   Rails
 	woke     bool // a parked goroutine, since the lock was taken
@@ -172,11 +173,14 @@ func (o *Owner) Refusal() error {
 }
 
 // Ops returns the first of the running operations, oldest first.
-func (o *Owner) Ops() *list.Link[*Op] { return o.ops.Front() }
+func (o *Owner) Ops() *list.Link[*Op] {
+	o.realize()
+	return o.ops.Front()
+}
 
 // EndAll fails the newest first, so that no older one's end lets a newer one start.
 func (o *Owner) EndAll(err error) {
-	for o.ops.Len() > 0 {
+	for o.realize(); o.ops.Len() > 0; {
 		o.ops.Back().Value.End(err)
 	}
 }

@@ -97,6 +97,7 @@ func (t *Table) EndWhere(matches func(*Op) bool, err error) {
 	t.mu.Unlock()
 	for _, owner := range owners {
 		owner.Lock()
+		owner.realize()
 		for _, o := range slices.Backward(owner.ops.Values()) {
 			if o.place.List() == &owner.ops && matches(o) {
 				o.End(err)

@@ -74,7 +74,8 @@ func (t *Table) Finish(ctx context.Context, w *Waiter, rails Rails) {
 	}
 	for !w.Done() {
 		owner := w.owner.Load()
-		if owner.Lock(); w.owner.Load() == owner && !w.Done() {
+		owner.Lock()
+		if owner.realize(); w.owner.Load() == owner && !w.Done() {
 			w.op.End(ctx.Err())
 		}
 		owner.UnlockAndPost()

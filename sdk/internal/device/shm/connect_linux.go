@@ -183,14 +183,14 @@ func (l *link) receiveHello(body []byte, file int) error {
 		return err
 	}
 	l.state = offered
-	l.device.events.push(device.Event{Request: &request{l, slices.Clone(body[introductionSize:])}})
+	*l.device.events.Push() = device.Event{Request: &request{l, slices.Clone(body[introductionSize:])}}
 	return nil
 }
 
 func (l *link) connected() {
 	l.state = up
 	l.wake()
-	l.device.events.push(device.Event{Link: l})
+	*l.device.events.Push() = device.Event{Link: l}
 }
 
 // request is a link that the engine has yet to accept.

@@ -13,6 +13,7 @@ import (
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
 	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/traits"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
@@ -41,7 +42,7 @@ type Device struct {
 	polled   []*link
 	polls    uint64
 	waited   bool // this Run has polled in vain
-	events   fifo[device.Event]
+	events   list.FIFO[device.Event]
 	done     []device.Completion
 	reaped   int // of done, by the last Run
 	lookedAt time.Time
@@ -168,7 +169,7 @@ func (d *Device) pollLinks() {
 
 // CanSleep implements device.Sleeper.
 func (d *Device) CanSleep() bool {
-	if len(d.done) > d.reaped || d.events.len() > 0 || d.mustTell.Load() {
+	if len(d.done) > d.reaped || d.events.Len() > 0 || d.mustTell.Load() {
 		return false
 	}
 	for _, l := range d.polled {
@@ -185,11 +186,11 @@ func (d *Device) CanSleep() bool {
 
 // NextEvent implements device.Device.
 func (d *Device) NextEvent() (device.Event, bool) {
-	if d.events.len() == 0 && (d.readable.Load() || time.Since(d.lookedAt) >= socketsEvery) {
+	if d.events.Len() == 0 && (d.readable.Load() || time.Since(d.lookedAt) >= socketsEvery) {
 		d.lookAtSockets()
 	}
-	for d.events.len() > 0 {
-		event := d.events.pop()
+	for d.events.Len() > 0 {
+		event := d.events.Pop()
 		if l, _ := event.Link.(*link); l == nil || l.state != closed {
 			return event, true
 		}

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/memfd"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
@@ -53,7 +54,7 @@ type exports struct {
 	granted   map[device.Key]grant
 	sent      map[fileKey]*sentFile
 	lastFile  memfd.ID
-	freeSlots fifo[uint64]
+	freeSlots list.FIFO[uint64]
 	slots     uint64 // ever used
 	// outbox has the records that any goroutine may add. They leave in order.
 	outbox []control
@@ -122,7 +123,7 @@ func (d *Device) collectOutboxes() {
 	d.mustTell.Store(false)
 	for _, l := range d.telling {
 		for _, c := range l.outbox {
-			l.controls.push(c)
+			*l.controls.Push() = c
 		}
 		l.outbox = l.outbox[:0]
 		l.wake()
@@ -132,7 +133,7 @@ func (d *Device) collectOutboxes() {
 }
 
 func (l *link) receiveAsk(ask terms) error {
-	if l.controls.len() > maxControls {
+	if l.controls.Len() > maxControls {
 		return errors.New("the peer asks for keys and takes no answers")
 	}
 	l.device.mu.Lock()
@@ -169,12 +170,12 @@ func (l *link) record(r *registration, g grant) {
 
 // openGate returns a grant that has a gate, if one is to be had.
 func (l *link) openGate() grant {
-	if l.freeSlots.len() > 0 {
-		slot := l.freeSlots.pop()
+	if l.freeSlots.Len() > 0 {
+		slot := l.freeSlots.Pop()
 		if gate, ok := device.OpenGate(&l.ownGates[slot]); ok {
 			return grant{gate: gate, slot: slot}
 		}
-		l.freeSlots.push(slot)
+		*l.freeSlots.Push() = slot
 	}
 	if slot := l.slots; slot < maxGates && l.shared.provide(&l.ownGates[slot]) {
 		l.slots++
@@ -218,7 +219,7 @@ func (l *link) retract(key device.Key) {
 	delete(l.granted, key)
 	if g.gate.Word != nil {
 		g.gate.Close()
-		l.freeSlots.push(g.slot)
+		*l.freeSlots.Push() = g.slot
 	}
 	if g.file != nil {
 		if g.file.grants--; g.file.grants == 0 {

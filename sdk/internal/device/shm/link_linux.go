@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sys"
 )
 
@@ -50,8 +51,8 @@ type link struct {
 	activeAt uint64 // by Device.polls
 	device   *Device
 
-	receives, sends fifo[buffer]
-	controls        fifo[control]
+	receives, sends list.FIFO[buffer]
+	controls        list.FIFO[control]
 	relay
 
 	socket  int
@@ -83,7 +84,7 @@ func (l *link) post(posts []device.Post) int {
 	p.Err, p.MayInject = nil, false
 	switch {
 	case p.Verb == device.Receive:
-		l.receives.push(buffer{p.Context, p.Local})
+		*l.receives.Push() = buffer{p.Context, p.Local}
 	case l.state < up:
 		p.Err = sys.FI_ENOTCONN
 	case l.state > up:
@@ -94,8 +95,8 @@ func (l *link) post(posts []device.Post) int {
 		p.Err = sys.FI_EOPNOTSUPP
 	case len(p.Local) > MaxMessage:
 		p.Err = sys.FI_EMSGSIZE
-	case l.sends.len() > 0 || !l.trySend(p.Local):
-		l.sends.push(buffer{p.Context, p.Local})
+	case l.sends.Len() > 0 || !l.trySend(p.Local):
+		*l.sends.Push() = buffer{p.Context, p.Local}
 		l.wake()
 	default:
 		if p.MayInject = inject; !inject {
@@ -184,7 +185,7 @@ func (l *link) hasWork() bool {
 	return l.state == hungUp || l.state == up && (l.in.ready() || l.in.closed.Load() != 0 || l.backlog() && l.hasRoom())
 }
 
-func (l *link) backlog() bool { return l.sends.len() > 0 || l.controls.len() > 0 || l.relay.backlog() }
+func (l *link) backlog() bool { return l.sends.Len() > 0 || l.controls.Len() > 0 || l.relay.backlog() }
 
 // advance reads what has come, and writes what has waited.
 func (l *link) advance() {
@@ -221,10 +222,10 @@ func (l *link) readRecords() error {
 			if err := l.receiveRecord(k, record); err != nil {
 				return err
 			}
-		case l.receives.len() == 0:
+		case l.receives.Len() == 0:
 			return nil
 		default:
-			into := l.receives.pop()
+			into := l.receives.Pop()
 			if len(record) > len(into.data) {
 				return errCorrupt
 			}
@@ -264,16 +265,16 @@ func (l *link) receiveRecord(k kind, record []byte) error {
 func (l *link) writeBacklog() {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	for l.sends.len() > 0 {
-		if !l.out.fits(len(l.sends.at(0).data)) {
+	for l.sends.Len() > 0 {
+		if !l.out.fits(len(l.sends.At(0).data)) {
 			return
 		}
-		next := l.sends.pop()
+		next := l.sends.Pop()
 		l.sendPacket(next.data)
 		l.device.complete(next.context, 0, nil)
 	}
-	for l.controls.len() > 0 && l.out.fits(termsSize) {
-		next := l.controls.pop()
+	for l.controls.Len() > 0 && l.out.fits(termsSize) {
+		next := l.controls.Pop()
 		next.put(l.out.reserve(termsSize))
 		l.publish(next.kind, termsSize)
 	}
@@ -304,7 +305,7 @@ func (l *link) fail(cause error) {
 	default:
 		l.state, l.busy = failed, false
 		l.device.unwatch(l.socket)
-		l.device.events.push(device.Event{Link: l, Err: cause})
+		*l.device.events.Push() = device.Event{Link: l, Err: cause}
 	}
 }
 
@@ -315,7 +316,7 @@ func (l *link) Close() {
 		return
 	}
 	wasUp := l.state >= up
-	l.state, l.receives, l.sends, l.controls, l.relay = closed, fifo[buffer]{}, fifo[buffer]{}, fifo[control]{}, relay{}
+	l.state, l.receives, l.sends, l.controls, l.relay = closed, list.FIFO[buffer]{}, list.FIFO[buffer]{}, list.FIFO[control]{}, relay{}
 	d.unwatch(l.socket)
 	delete(d.links, l.socket)
 	if l.polled {

@@ -4,15 +4,16 @@ import (
 	"cmp"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/list"
 )
 
 // relay carries reads and writes through the rings, a fragment at a time, for memory that only
 // its owner can touch. Each fragment is answered, in order.
 type relay struct {
-	relayed    fifo[relayed]
+	relayed    list.FIFO[relayed]
 	written    int // how many of those are wholly in the ring
 	unanswered int // fragments
-	owed       fifo[owed]
+	owed       list.FIFO[owed]
 }
 
 type relayed struct {
@@ -30,17 +31,17 @@ type owed struct {
 }
 
 func (r *relay) backlog() bool {
-	return r.owed.len() > 0 || r.written < r.relayed.len() && r.unanswered < maxUnanswered
+	return r.owed.Len() > 0 || r.written < r.relayed.Len() && r.unanswered < maxUnanswered
 }
 
 func (l *link) relayPost(p *device.Post) {
-	l.relayed.push(relayed{post: *p})
+	*l.relayed.Push() = relayed{post: *p}
 	l.wake()
 }
 
 func (l *link) writeAccesses() {
-	for l.written < l.relayed.len() && l.unanswered < maxUnanswered {
-		r := l.relayed.at(l.written)
+	for l.written < l.relayed.Len() && l.unanswered < maxUnanswered {
+		r := l.relayed.At(l.written)
 		fragment := r.post.Local[r.sent:min(r.sent+maxFragment, len(r.post.Local))]
 		k, size := readRecord, accessSize
 		if r.post.Verb == device.Write {
@@ -64,13 +65,13 @@ func (l *link) writeAccesses() {
 
 func (l *link) receiveAccess(k kind, record []byte) error {
 	o := owed{key: device.Key(word(record, 0)), offset: word(record, 1), length: word(record, 2), read: k == readRecord}
-	if l.owed.len() == maxUnanswered || o.length > maxFragment {
+	if l.owed.Len() == maxUnanswered || o.length > maxFragment {
 		return errCorrupt
 	}
 	if data := record[accessSize:]; !o.read {
 		o.length, o.verdict = 0, l.serve(o.key, o.offset, data, device.RemoteWrite)
 	}
-	l.owed.push(o)
+	*l.owed.Push() = o
 	return nil
 }
 
@@ -89,8 +90,8 @@ func (l *link) serve(key device.Key, offset uint64, data []byte, access device.A
 }
 
 func (l *link) writeAnswers() {
-	for l.owed.len() > 0 && l.out.fits(verdictSize+int(l.owed.at(0).length)) {
-		o := l.owed.pop()
+	for l.owed.Len() > 0 && l.out.fits(verdictSize+int(l.owed.At(0).length)) {
+		o := l.owed.Pop()
 		record := l.out.reserve(verdictSize + int(o.length))
 		if o.read {
 			o.verdict = l.serve(o.key, o.offset, record[verdictSize:], device.RemoteRead)
@@ -106,7 +107,7 @@ func (l *link) receiveAnswer(v verdict, data []byte) error {
 	if l.unanswered == 0 {
 		return errCorrupt
 	}
-	r := l.relayed.at(0)
+	r := l.relayed.At(0)
 	fragment := r.post.Local[r.answered:min(r.answered+maxFragment, len(r.post.Local))]
 	if v == carriedOut && r.post.Verb == device.Read {
 		if len(data) != len(fragment) {
@@ -118,7 +119,7 @@ func (l *link) receiveAnswer(v verdict, data []byte) error {
 	r.err = cmp.Or(r.err, v.err())
 	if r.answered += len(fragment); r.answered == len(r.post.Local) {
 		l.device.complete(r.post.Context, 0, r.err)
-		l.relayed.pop()
+		l.relayed.Pop()
 		l.written--
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,7 +34,7 @@ func eachWay(t *testing.T, test func(t *testing.T, a, b *end, memory []byte)) {
 				a.links[0].process.pid = 0
 			}
 			test(t, a, b, newMemory(t, windowSize, policy))
-			require.Equal(t, way == "rings", cap(a.links[0].relayed.items) > 0)
+			require.Equal(t, way == "rings", !reflect.ValueOf(a.links[0].relayed).IsZero())
 			require.Empty(t, append(a.failures, b.failures...))
 		})
 	}
