@@ -172,7 +172,7 @@ func TestAFlushAfterTheDiskFailedNeverSucceeds(t *testing.T) {
 	conform(t, func(c *trial) {
 		const size = 2 * mib
 		if !scaled(false, false, true) || c.provider == config.Verbs {
-			c.Skip("it mounts a disk: set WEFT_TEST_FULL=1, and not on verbs, which cannot write to files on one")
+			c.Skip("it mounts a disk: set WEFT_TEST_FULL=1, and not on verbs, whose guest has none")
 		}
 		if _, err := exec.LookPath("mkfs.ext4"); err != nil || os.Geteuid() != 0 {
 			rig.Missing(c, "root, and mkfs.ext4 from e2fsprogs")
