@@ -19,7 +19,7 @@ const (
 	GPUDirect GPUPath = iota + 1
 	// GPUBounce copies it through pinned host memory, beside the transfer.
 	GPUBounce
-	// GPUIPC has the driver copy between the GPU memory of two processes on one host.
+	// GPUIPC has the driver copy between the GPU memory of two processes on shm. To other memory, it bounces.
 	GPUIPC
 )
 
@@ -72,6 +72,8 @@ func (r *Region) GPU() (GPUMemory, bool) {
 	m := GPUMemory{Pointer: uintptr(all.Pointer()), Ordinal: on.Info().Ordinal, Name: on.Info().Name, Path: GPUBounce, Reason: on.Reason}
 	if on.Direct != nil {
 		m.Path, m.Devices = GPUDirect, r.node.engine.DirectDevices(all)
+	} else if on.Shared {
+		m.Path = GPUIPC
 	}
 	return m, true
 }

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/stretchr/testify/assert"
@@ -297,7 +298,9 @@ func TestGPUOfAnotherProcess(t *testing.T) {
 					in := c.blank(node, local, gpuOwnerSize)
 					require.NoError(c, o.remote.Read(c.ctx, in.All(), 0))
 					c.same(want, c.contents(in))
-					require.NoError(c, o.remote.Read(c.ctx, in.All(), 0, sdk.ExpectCRC(sdk.Checksum(want))))
+					if mapped := c.provider == config.SHM && allocator == "cuMemAlloc"; !cudaemu.Real() {
+						require.Equal(c, mapped, cudaapp.Imports.Value() == 1)
+					}
 					want = noise(seed, gpuOwnerSize)
 					require.NoError(c, o.remote.Write(c.ctx, c.holding(node, local, want).All(), 0, sdk.Notify(1)))
 					require.Equal(c, uint64(sdk.Checksum(want)), o.Ask("notice"))
@@ -406,10 +409,12 @@ func TestGPUAndHostRegionsAreReadersAndWriters(t *testing.T) {
 func TestGPUBouncingIsLoggedAndCanBeForbidden(t *testing.T) {
 	conformOnGPU(t, func(c *gpuTrial) {
 		var log logBook
+		p, free := c.app.Reserve(1, 1) // which has no handle either
+		c.afterNodes = append(c.afterNodes, closerFunc(free))
 		cfg := c.config()
 		node := c.openWith(cfg, sdk.WithLogger(log.logger()))
 		for range 2 {
-			memory, ok := c.blank(node, onGPU, 8).GPU()
+			memory, ok := c.keepRegion(node.RegisterGPU(p, 8)).GPU()
 			require.True(c, ok)
 			require.Equal(c, sdk.GPUBounce, memory.Path)
 			require.Contains(c, memory.Reason, "gpu_memory")
@@ -420,7 +425,7 @@ func TestGPUBouncingIsLoggedAndCanBeForbidden(t *testing.T) {
 		require.False(c, ok)
 
 		cfg.GPUBounce = new(false)
-		err := errorOf(c.openWith(cfg).AllocGPU(0, 8))
+		err := errorOf(c.openWith(cfg).RegisterGPU(p, 8))
 		c.refused(err, errors.ErrUnsupported)
 		require.ErrorContains(c, err, "gpu_bounce")
 	})
@@ -446,5 +451,102 @@ func TestGPUWithoutADriverSaysSo(t *testing.T) {
 			assert.Contains(c, child.Expect("true"), "install NVIDIA's driver")
 		}
 		require.NoError(c, child.Wait())
+	})
+}
+
+func TestGPUMemoryIsHeldToTheNearestNICs(t *testing.T) {
+	if !wantsDirect() || cudaemu.Real() {
+		t.Skip("it needs a libfabric for real GPUs, and the made-up host of `make test-gpu-direct`")
+	}
+	conformOnGPU(t, func(c *gpuTrial) {
+		d := c.duo()
+		var regions []*sdk.Region
+		for ordinal, node := range []*sdk.Node{d.a, d.b} {
+			regions = append(regions, c.keepRegion(node.AllocGPU(ordinal, 1<<20)))
+			memory, _ := regions[ordinal].GPU()
+			require.Equal(c, []string{node.Devices()[2*ordinal].Name, node.Devices()[2*ordinal+1].Name}, memory.Devices)
+		}
+		window, r := c.lend(d, regions[1])
+		require.NoError(c, errorOf(regions[0].WriteAt(noise(1, 1<<20), 0)))
+		copied := cudaapp.CopiedBytes.Value()
+		require.NoError(c, r.Write(c.ctx, regions[0].All(), 0, sdk.Notify(1)))
+		require.NoError(c, window.Wait(c.ctx, 1, 1))
+		require.Equal(c, copied, cudaapp.CopiedBytes.Value(), "the driver copied on the direct path")
+		c.same(noise(1, 1<<20), c.contents(regions[1]))
+	})
+}
+
+func init() { childRoles["gpu-guest"] = playGPUGuest }
+
+// playGPUGuest copies a window's pages to its GPU and back, each into the next one's place, with bouncing forbidden.
+func playGPUGuest(parent *rig.Parent) error {
+	ctx, cfg := context.Background(), fabric{provider: config.SHM}.gpuConfig()
+	cfg.GPUBounce = new(false)
+	token, err := sdk.ParseToken(parent.Args[2])
+	if err != nil {
+		return err
+	}
+	node, err := sdk.Open(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	peer, err := node.Dial(ctx, parent.Args[1])
+	if err != nil {
+		return err
+	}
+	remote, err := peer.Attach(ctx, token)
+	if err != nil {
+		return err
+	}
+	mine, err := node.AllocGPU(0, 200)
+	if err != nil {
+		return err
+	}
+	swap := []sdk.Page{{Local: 0, Remote: 100, Len: 100}, {Local: 100, Remote: 0, Len: 100}}
+	if err := errors.Join(remote.Read(ctx, mine.All(), 0), remote.WritePages(ctx, mine.All(), swap, sdk.Notify(1))); err != nil {
+		return err
+	}
+	memory, _ := mine.GPU()
+	parent.Send("path %v %v", memory.Path, remote.Read(ctx, mine.All(), 0, sdk.ComputeCRC(nil)))
+	return errors.Join(parent.Hold(), node.Close())
+}
+
+func TestGPUHandleKeepsMemoryUntilItsGuestHasGone(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		if c.provider != config.SHM {
+			c.Skip("only shm gives handles")
+		}
+		for _, end := range []string{"leaves", "is killed", "is lost"} {
+			cfg := c.gpuConfig()
+			if end == "is lost" {
+				cfg.PeerTimeout = config.Duration(time.Second)
+			}
+			node := c.openWith(cfg)
+			region := c.holding(node, onGPU, noise(1, 200))
+			window := c.expose(region, sdk.ReadWrite)
+			token, _ := window.Token().MarshalText()
+			listener := c.listen(node)
+			guest := c.child("gpu-guest", rig.Args(listener.Addr().String(), string(token)))
+			peer := c.keepPeer(listener.Accept(c.ctx))
+			require.Regexp(c, "^ipc .*gpu_bounce is false", guest.Expect("path"))
+			require.NoError(c, window.Wait(c.ctx, 1, 1))
+			c.same(append(noise(1, 200)[100:], noise(1, 200)[:100]...), c.contents(region))
+			switch end {
+			case "leaves":
+				guest.CloseInput()
+				require.NoError(c, window.Revoke(c.ctx))
+			case "is lost":
+				guest.Suspend()
+				c.untilClosed(peer.Done())
+				require.ErrorIs(c, window.Revoke(c.ctx), sdk.ErrQuarantined)
+				fallthrough
+			default:
+				guest.Kill()
+				if err := window.Revoke(c.ctx); err != nil {
+					require.ErrorIs(c, err, sdk.ErrQuarantined)
+				}
+			}
+			c.untilClosed(window.Freed())
+		}
 	})
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/sdk"
-	"github.com/weft-fabric/weft/tools/efaemu"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
+	"github.com/weft-fabric/weft/tools/efaemu"
 )
 
 // altered returns a well-formed token that its owner never made.

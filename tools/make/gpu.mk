@@ -16,7 +16,7 @@ test-gpu: gpu-kit ## Run the GPU tests and benchmarks on this machine's real GPU
 # No package has such a libfabric. It is configured with --with-cuda --enable-cuda-dlopen.
 test-gpu-direct: gpu-deps efa-deps ## Test the direct path on the stand-in and the emulated EFA; needs CUDA_LIBFABRIC=FILE
 	driver=$$($(GO) run ./tools/cudaemu/cmd/cudaemu); \
-	WEFT_TEST_PROVIDERS=$(efa-both) WEFT_TEST_GPU_PATH=direct $(EFAEMU) -seed $(EFA_SEED) $(EFA_NEW) -- \
+	WEFT_TEST_PROVIDERS=$(efa-both) WEFT_TEST_GPU_PATH=direct $(EFAEMU) -profile p5en -devices 4 -seed $(EFA_SEED) -- \
 		env WEFT_LIBFABRIC=$(or $(CUDA_LIBFABRIC),$(error name a libfabric that has CUDA support in CUDA_LIBFABRIC)) \
 		LD_LIBRARY_PATH="$${driver%/*}" $(GOTEST) -run '^TestGPU' ./sdk
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk/internal/device"
@@ -11,6 +12,7 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/gpu/cuda"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/topology"
 )
 
 // initGPUs loads nothing, unless the node is told that it will use one.
@@ -18,7 +20,8 @@ func (n *Node) initGPUs() (err error) {
 	cfg := n.Config.WithDefaults()
 	n.GPUs = memory.NewGPUs(memory.GPUSettings{
 		Load: cuda.Load, Near: n.near, MayBounce: *cfg.GPUBounce, BounceBytes: cfg.GPUBounceMiB << 20,
-		Registry: &n.registry, Quarantine: n.Quarantine, Scheduler: n.Scheduler, Log: n.Log,
+		HostLocal: func() bool { return n.Provider() == config.SHM },
+		Registry:  &n.registry, Quarantine: n.Quarantine, Scheduler: n.Scheduler, Log: n.Log,
 	})
 	if cfg.GPUMemory == config.CUDA {
 		if _, err = cuda.Load(); err != nil {
@@ -28,10 +31,10 @@ func (n *Node) initGPUs() (err error) {
 	return err
 }
 
-// near returns the open devices that are to reach a GPU's memory.
-func (n *Node) near(info gpu.Info) (domains []*memory.Domain, err error) {
+// near returns the open devices that may reach a GPU's memory, and those of them that are to.
+func (n *Node) near(info gpu.Info) (domains []*memory.Domain, nearest *memory.Placement, err error) {
 	if n.Config.GPUMemory != config.CUDA {
-		return nil, errors.New(`the node was not opened with gpu_memory = "cuda"`)
+		return nil, nil, errors.New(`the node was not opened with gpu_memory = "cuda"`)
 	}
 	err = fmt.Errorf("%v moves bytes with the CPU", n.Provider())
 	for r := range n.Rails.Rails() {
@@ -41,10 +44,16 @@ func (n *Node) near(info gpu.Info) (domains []*memory.Domain, err error) {
 			}
 		}
 	}
-	if domains != nil {
-		err = nil
+	if domains == nil {
+		return nil, nil, err
 	}
-	return domains, err
+	if address, err := topology.ParsePCIAddress(info.BusID); err == nil {
+		nearest = n.PlaceNear(topology.Local().Function(address))
+	}
+	if !slices.ContainsFunc(domains, nearest.Has) {
+		nearest = nil
+	}
+	return domains, nearest, nil
 }
 
 // AllocGPU returns a region of size zeroed bytes on a GPU.
@@ -81,7 +90,7 @@ func gpuError(err error) error {
 // DirectDevices names those that reach some GPU memory themselves.
 func (n *Node) DirectDevices(s memory.Segment) (names []string) {
 	for r := range n.Rails.Rails() {
-		if s.Postable(r.Capabilities) {
+		if s.Postable(r.Capabilities) && s.Placement().Has(r.Domain) {
 			names = append(names, r.Info.Name)
 		}
 	}

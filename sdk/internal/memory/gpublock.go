@@ -21,9 +21,11 @@ var errOnGPU = fmt.Errorf("%w: the CPU cannot touch a GPU's memory", errors.ErrU
 type OnGPU struct {
 	GPUs       *GPUs
 	Allocation gpu.Allocation
-	// Direct has the devices that reach it themselves. If there are none, Reason says why.
+	// Direct has the devices that may reach it themselves. If there are none, Reason says why.
 	Direct []*Domain
 	Reason string
+	// Shared says that it goes by its handle instead, where a peer can use that.
+	Shared bool
 
 	card  *card
 	owned bool // Weft allocated it
@@ -34,7 +36,7 @@ func (o *OnGPU) Info() gpu.Info { return o.card.Info() }
 
 // WhyBounced says why it goes through bounce buffers to a peer whose links do not reach it.
 func (o *OnGPU) WhyBounced() string {
-	return cmp.Or(o.Reason, "the peer's links are not on the NICs that reach the GPU")
+	return cmp.Or(o.Reason, "the peer's links are on devices that cannot reach the GPU")
 }
 
 // Alloc returns size zeroed bytes of a GPU's.
@@ -79,8 +81,9 @@ func (g *GPUs) Register(p gpu.Pointer, length int) (*Claim, error) {
 func (g *GPUs) claim(c *card, a gpu.Allocation, owned bool, p gpu.Pointer, length int) (*Claim, error) {
 	data := unsafe.Slice(*(**byte)(unsafe.Pointer(&p)), length)
 	on := &OnGPU{GPUs: g, Allocation: a, card: c}
+	var nearest *Placement
 	add := func() (*block, error) {
-		b := &block{data: data, writable: true, gpu: on}
+		b := &block{data: data, writable: true, gpu: on, placement: nearest}
 		c.users.Add(1)
 		if on.Direct != nil {
 			g.countDirect(c, 1)
@@ -89,12 +92,15 @@ func (g *GPUs) claim(c *card, a gpu.Allocation, owned bool, p gpu.Pointer, lengt
 	}
 	var b *block
 	var err error
-	if on.Direct, err = g.near(c.Info(), a); err == nil {
+	if on.Direct, nearest, err = g.near(c.Info(), a); err == nil {
 		b, err = add()
 	}
 	if err != nil {
-		on.Direct, on.Reason = nil, err.Error()
-		if err = g.Bouncing(on.Reason); err == nil {
+		on.Direct, nearest, on.Reason = nil, nil, err.Error()
+		if on.Shared, err = a.Shareable && g.HostLocal(), nil; !on.Shared {
+			err = g.Bouncing(on.Reason)
+		}
+		if err == nil {
 			b, err = add()
 		}
 	}
@@ -105,19 +111,19 @@ func (g *GPUs) claim(c *card, a gpu.Allocation, owned bool, p gpu.Pointer, lengt
 		return nil, err
 	}
 	on.owned = owned
-	return &Claim{Data: data, block: b}, nil
+	return &Claim{Data: data, block: b, placement: nearest}, nil
 }
 
-func (g *GPUs) near(info gpu.Info, a gpu.Allocation) ([]*Domain, error) {
-	switch domains, err := g.Near(info); {
+func (g *GPUs) near(info gpu.Info, a gpu.Allocation) ([]*Domain, *Placement, error) {
+	switch domains, nearest, err := g.Near(info); {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case a.Managed:
-		return nil, errors.New("managed memory cannot be given to a NIC")
+		return nil, nil, errors.New("managed memory cannot be given to a NIC")
 	case info.Ordering == gpu.Unordered:
-		return nil, fmt.Errorf("GPU %d has no way to make a NIC's writes visible", info.Ordinal)
+		return nil, nil, fmt.Errorf("GPU %d has no way to make a NIC's writes visible", info.Ordinal)
 	default:
-		return domains, nil
+		return domains, nearest, nil
 	}
 }
 

@@ -18,8 +18,10 @@ var ErrGPUsClosed = errors.New("the node has closed")
 type GPUSettings struct {
 	// Load returns the driver. It is not called until a GPU is used.
 	Load func() (gpu.Driver, error)
-	// Near returns the devices that are to reach a GPU's memory themselves, or why there are none.
-	Near func(gpu.Info) ([]*Domain, error)
+	// Near returns the devices that may reach a GPU's memory themselves and those nearest to it, or why there are none.
+	Near func(gpu.Info) ([]*Domain, *Placement, error)
+	// HostLocal reports whether the node prefers peers on this host, to whom it can give handles.
+	HostLocal func() bool
 	// MayBounce lets the memory move through bounce buffers, of which BounceBytes may be pinned.
 	MayBounce   bool
 	BounceBytes int

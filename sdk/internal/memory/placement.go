@@ -47,7 +47,7 @@ func (c *Claim) Extend(d *Domain) error {
 	if c.RegisteredOn(d) || !slices.Contains(b.registry.devices, d) {
 		return nil
 	}
-	registration, err := d.Register(b.data, b.access())
+	registration, err := b.registerOn(d)
 	if err == nil {
 		b.store(d, registration)
 	}

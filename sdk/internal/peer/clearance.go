@@ -106,7 +106,7 @@ func (p *Peer) WritesDrained() bool {
 func (p *Peer) accessesArrived() bool {
 	gone := p.Fate.Gone()
 	if p.Traits.HostLocal {
-		return !slices.ContainsFunc(p.Links, (*rail.Link).Writing)
+		return !slices.ContainsFunc(p.Links, (*rail.Link).Writing) && (gone || !p.Guest.KeepsHandle())
 	}
 	if gone && p.Traits.Listens && p.EveryLink((*rail.Link).Disconnected) {
 		return true

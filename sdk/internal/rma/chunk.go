@@ -244,7 +244,7 @@ func (ch *chunk) recycle() {
 	if !ch.moving && !ch.summing {
 		m := ch.transfer.Mover
 		ch.place.Unlink()
-		ch.transfer.partEnded(ch.stretch)
+		ch.stretch.partEnded()
 		ch.chunkState, ch.post.Local = chunkState{}, memory.Segment{}
 		m.spare.Put(ch)
 	}

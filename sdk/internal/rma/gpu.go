@@ -68,6 +68,8 @@ func (m *Mover) reaches(s memory.Segment) bool {
 func (t *Transfer) routeFromGPU() {
 	on, reason := t.Local.GPU(), ""
 	switch {
+	case t.Target.sharing.refusal != "":
+		reason = t.Target.sharing.refusal
 	case !t.Mover.reaches(t.Local):
 		reason = on.WhyBounced()
 	case t.path == byOwner:

@@ -128,7 +128,7 @@ func (t *Transfer) issuePiece() {
 		if _ = local.Load(payload); t.Sum { // only slow memory fails
 			t.CRC ^= checksum.Share(payload, pc.after)
 		}
-		t.partEnded(st)
+		st.partEnded()
 	}
 }
 
@@ -248,7 +248,7 @@ func (m *Mover) finishPiece(pc *piece, err error) {
 	if err != nil {
 		t.End(err)
 	}
-	t.partEnded(st)
+	st.partEnded()
 	t.holdEnded()
 }
 
@@ -259,7 +259,7 @@ func (t *Transfer) dropPieces() {
 	for serial := max(t.firstSerial, p.oldest); t.Kind != op.Write && serial < t.endSerial; serial++ {
 		if pc := p.at(serial); pc.transfer == t {
 			pc.transfer = nil
-			t.partEnded(pc.stretch)
+			pc.stretch.partEnded()
 			t.LetGo()
 		}
 	}

@@ -208,6 +208,7 @@ func (t *Transfer) unreachable() bool {
 func (t *Transfer) restartByOwner() {
 	if t.path != byOwner {
 		t.turn.Unlink()
+		t.abandonStaging()
 		t.path, t.issued, t.pages = byOwner, 0, pageCursor{}
 		t.Resume()
 		t.Mover.pumpPieces()

@@ -42,6 +42,7 @@ const (
 
 // stretch is the bytes from start to end of a transfer.
 type stretch struct {
+	staging    *staging
 	buffer     *memory.Pinned
 	start, end int
 	copies     []gpu.Copy
@@ -80,7 +81,7 @@ func (t *Transfer) beginStaging() {
 
 // want asks for the next stretch's buffer, if there is to be one now.
 func (s *staging) want() {
-	if t := s.transfer; s.planned < t.Total && len(s.stretches) < maxStretches && !s.place.Linked() && !t.Ended() {
+	if t := s.transfer; s.planned < t.Total && len(s.stretches) < maxStretches && !s.place.Linked() && !t.Ended() && t.staging == s {
 		t.Mover.stager.wanting.PushBack(&s.place)
 	}
 }
@@ -128,7 +129,7 @@ func (m *Mover) awaitBuffer() {
 }
 
 func (s *staging) plan(buffer *memory.Pinned, size int) {
-	st := &stretch{buffer: buffer, start: s.planned, end: s.planned + size, state: travelling}
+	st := &stretch{staging: s, buffer: buffer, start: s.planned, end: s.planned + size, state: travelling}
 	st.copies = s.pages.copies(s.transfer, size, func(_ op.Page, at int) gpu.Pointer { return buffer.Pointer().Add(at) })
 	s.stretches, s.planned = append(s.stretches, st), st.end
 	if s.transfer.Kind == op.Write {
@@ -197,15 +198,12 @@ func (t *Transfer) memoryOf(in *stretch) memory.Segment {
 }
 
 // partEnded follows the last use of a part's memory. It does nothing for a part that is in no stretch.
-func (t *Transfer) partEnded(in *stretch) {
-	if in != nil {
-		t.staging.partEnded(in)
+func (st *stretch) partEnded() {
+	if st == nil {
+		return
 	}
-}
-
-func (s *staging) partEnded(st *stretch) {
-	t := s.transfer
-	failed := t.Ended() || t.doubt != nil
+	s, t := st.staging, st.staging.transfer
+	failed := t.Ended() || t.doubt != nil || t.staging != s
 	switch st.parts--; {
 	case st.parts > 0 || !failed && t.issued < st.end:
 	case failed || t.Kind == op.Write:
@@ -222,6 +220,14 @@ func (s *staging) release(st *stretch) {
 	// Its caller may not go on to pump, so the next is fed by a goroutine that does.
 	if m := s.transfer.Mover; m.stager.wanting.Len() > 0 {
 		m.awaitBuffer()
+	}
+}
+
+// abandonStaging leaves a read that starts again to the copier.
+func (t *Transfer) abandonStaging() {
+	if s := t.staging; s != nil {
+		t.staging = nil
+		s.stop()
 	}
 }
 

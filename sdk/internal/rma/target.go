@@ -25,7 +25,8 @@ type Target struct {
 	// These are as in a [wire.Attachment].
 	Persistent, Keyless, ServesWrites bool
 	// OnGPU says that it is a keyless window in GPU memory.
-	OnGPU bool
+	OnGPU   bool
+	sharing sharing
 
 	// unquiesced has the links that carried a write which was not read back.
 	unquiesced wire.LinkSet

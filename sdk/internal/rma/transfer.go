@@ -90,6 +90,8 @@ func (t *Transfer) Move() {
 	case t.Kind == op.Write && len(t.Target.tainted) > 0 && t.tainted():
 		t.End(errTainted)
 	case t.moveAtOnce():
+	case t.mayMap():
+		t.moveMapped()
 	default:
 		m := t.Mover
 		t.Hold()
@@ -113,7 +115,7 @@ func (t *Transfer) Move() {
 func (t *Transfer) moveAtOnce() bool {
 	m := t.Mover
 	l := m.Links[0]
-	if len(m.Links) > 1 || m.transfers.Len()+m.reroutes.Len() > 0 || t.Pages != nil || t.Sum || t.Notifies || l.Rail.Paced ||
+	if len(m.Links) > 1 || m.transfers.Len()+m.reroutes.Len() > 0 || t.Pages != nil || t.Sum || t.Notifies || l.Rail.Paced || t.Local.Slow() ||
 		t.Total == 0 || t.Total > min(probedRead-1, m.chunkSize) || !l.Usable() || !l.HasRoom() || t.choosePath() != byRMA {
 		return false
 	}
@@ -177,6 +179,8 @@ func (t *Transfer) Answered(reply *wire.Reply) {
 		t.End(t.doubt)
 	case t.request.Verb == wire.Confirm:
 		t.receiveConfirmation(err)
+	case t.request.Verb == wire.Share:
+		t.receiveHandle(reply)
 	default:
 		if t.Value = reply.Value; reply.Status == wire.Failed {
 			t.Affect(op.Partial)

@@ -58,8 +58,10 @@ type Session struct {
 	// Inlet is where the last packet arrived.
 	Inlet *rail.Link
 
-	doom     error // it will end with this
-	doomAt   time.Duration
+	doom   error // it will end with this
+	doomAt time.Duration
+	// Copying counts the copies that a GPU's driver is making to or from the peer's memory.
+	Copying  int
 	quiesced bool // it said goodbye with no RMA in flight
 	led      bool // it has many peers, and sets the beat
 
@@ -139,7 +141,7 @@ func (s *Session) EveryLink(holds func(*rail.Link) bool) bool {
 
 // Moving reports whether any link has a chunk.
 func (s *Session) Moving() bool {
-	return slices.ContainsFunc(s.Links, func(l *rail.Link) bool { return l.Chunks > 0 })
+	return s.Copying > 0 || slices.ContainsFunc(s.Links, func(l *rail.Link) bool { return l.Chunks > 0 })
 }
 
 // LeastLoaded returns the usable link with the least in flight, or nil. Of

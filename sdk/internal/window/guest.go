@@ -28,10 +28,11 @@ type Guest struct {
 	table *Table
 	life  Life
 
-	attached   map[wire.WindowID]*attachment
-	drained    list.List[*attachment] // that wait for a link to be closed
-	expected   list.List[*noticeWait] // for notices that it is to write
-	diversions diversions
+	attached    map[wire.WindowID]*attachment
+	drained     list.List[*attachment] // that wait for a link to be closed
+	expected    list.List[*noticeWait] // for notices that it is to write
+	diversions  diversions
+	keepsHandle bool // it is set before the peer is released, and then never changes
 }
 
 // attachment is a guest's hold on a window.
@@ -43,6 +44,7 @@ type attachment struct {
 	key        device.Key  // on its first link
 	admissions uint64      // its Attaches that were granted
 	keyless    bool        // it was given no grants
+	shared     bool        // it was given the handle of GPU memory
 	recalled   bool        // it has been asked to let go
 	told       wire.Writes // what it may do, as far as it knows
 	draining   list.Link[*attachment]
@@ -84,6 +86,8 @@ func (g *Guest) Serve(id wire.RequestID, r *wire.Request) {
 		g.AnswerError(id, err)
 	case r.Verb == wire.Notify:
 		g.AnswerStatus(id, g.serveNotify(w, Notice(r.Args[0])))
+	case r.Verb == wire.Share:
+		g.serveShare(a, id)
 	case r.Verb == wire.Flush:
 		g.serveFlush(w, id, int64(r.Args[0]), int64(r.Args[1]))
 	default:
@@ -286,9 +290,11 @@ func (a *attachment) detach(h memory.Hazard) {
 	if h != memory.Harmless && a.gated() && !a.writing() {
 		h = memory.Harmless
 	}
+	byHandle := a.handleHazard()
 	delete(g.attached, w.ID)
 	a.draining.Unlink()
 	g.table.mu.Lock()
+	w.risk.Add(&g.Fate, byHandle)
 	a.place.Unlink()
 	a.suspended = false
 	if !a.keyless {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
@@ -32,7 +34,15 @@ type Remotes struct {
 func (rs *Remotes) Trim() { rs.spare, rs.spareCompounds = list.Spare[access]{}, list.Spare[compound]{} }
 
 // Close forgets the windows of a peer that has ended.
-func (rs *Remotes) Close() { rs.byID = nil }
+func (rs *Remotes) Close() {
+	byID := rs.byID
+	rs.byID = nil
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		if r := byID[id]; r.target.Imported() {
+			r.release()
+		}
+	}
+}
 
 // Remote is a peer's window, as seen from here.
 type Remote struct {
@@ -55,6 +65,7 @@ type Remote struct {
 	stale      int                // writes that have ended, and are not yet settled
 	revoked    error              // why it takes no new operations
 	revocation owed
+	unmapping  bool // a goroutine is closing its GPU memory, and will call release
 	permit
 }
 
@@ -186,7 +197,9 @@ func (r *Remote) refusal() error {
 // window that is revoked or detached. One whose writes may still land stays attached.
 func (r *Remote) release() {
 	switch rs := r.Peer; {
-	case r.accesses.Len() > 0:
+	case r.accesses.Len() > 0 || r.unmapping:
+	case r.target.Imported() && (r.revoked != nil || r.holds == 0 || rs.Err() != nil):
+		r.unmap()
 	case r.revocation.open:
 		r.revocation.answer(rs.Session)
 	case r.holds == 0 && rs.byID[r.ID] == r && r.target.Quiet() && rs.Has(wire.Detaching):

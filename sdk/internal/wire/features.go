@@ -36,6 +36,8 @@ const (
 	Placing
 	// Reopening: the Reopen frame.
 	Reopening
+	// GPUSharing: the Share request.
+	GPUSharing
 
 	// Supported is all that this release knows.
 	Supported Features = 1<<iota - 1
@@ -43,7 +45,7 @@ const (
 
 var featureNames = []string{
 	"pings", "free-announcements", "draining", "fencing", "proofs", "detaching", "reports", "confirming",
-	"serving", "widening", "placing", "reopening",
+	"serving", "widening", "placing", "reopening", "gpu-sharing",
 }
 
 // Has reports whether f holds all of other.

@@ -167,6 +167,8 @@ func sampleFrames() []namedFrame {
 		{"refused", Frame{Refused, 0, 1 << 40, (&Reply{Status: Failed, Text: "it has shrunk"}).Append(nil)}},
 		{"announce keyless", Frame{Announce, Keyless, tag, (&Announcement{ID: id, Size: 1 << 33}).Append(nil)}},
 		{"answer keyless", answer(Reply{Value: Attachment{Length: 8, Keyless: true}.Word()})},
+		{"ask share", ask(Share)},
+		{"answer share", answer(Reply{Value: 4099, Grants: HandleGrants(Handle{0: 1, 8: 2, 63: 3})})},
 		{"widen", Frame{Widen, 0, 1 << 17, nil}},
 		{"answer placed", answer(Reply{Value: attachment.Word(), Grants: []Grant{NoGrant, sampleGrants[0]}})},
 		{"reopen", Frame{Reopen, 0, 3, sampleName}},

@@ -88,7 +88,7 @@ func TestBodiesOutsideTheLimitsAreRefused(t *testing.T) {
 		"too many keys":            {Type: Announce, Body: (&Announcement{Grants: append(most, Grant{})}).Append(nil)},
 		"half a key":               {Type: Answer, Body: make([]byte, 9+8)},
 		"an unknown status":        {Type: Answer, Body: (&Reply{Status: Quarantined + 1}).Append(nil)},
-		"an unknown request":       {Type: Ask, Body: (&Request{Verb: Confirm + 1}).Append(nil)},
+		"an unknown request":       {Type: Ask, Body: (&Request{Verb: Share + 1}).Append(nil)},
 		"a short mask":             {Type: Want, Body: make([]byte, 7)},
 	} {
 		_, err := f.recode()

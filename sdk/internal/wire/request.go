@@ -31,6 +31,8 @@ const (
 	Suspend
 	// Confirm asks whether the key that a read has used still led to the window.
 	Confirm
+	// Share asks for the Handle of a window in GPU memory. The answer's value is the window's offset in that.
+	Share
 )
 
 // Reason says why a window is revoked.
@@ -69,7 +71,7 @@ func (r *Request) Parse(body []byte) error {
 		return errShortFrame
 	}
 	r.Verb, r.Window = Verb(body[0]), WindowID(le.Uint64(body[1:]))
-	if r.Verb < Echo || r.Verb > Confirm {
+	if r.Verb < Echo || r.Verb > Share {
 		return fmt.Errorf("unknown request %d", r.Verb)
 	}
 	for i := range r.Args {
