@@ -19,6 +19,7 @@ test-efa: efa-deps ## Test the emulated EFA device, then run the SDK's short sui
 	$(GOTEST) ./tools/efaemu/...
 	$(call efa-suite,$(EFA_NEW),$(efa-both),-short)
 	$(call efa-suite,$(EFA_OLD),efa-direct,-short)
+	$(call efa-suite,-profile c7gn,efa,-short)
 
 test-efa-full: test-efa-profiles ## Run the SDK's whole suite on both kinds of emulated EFA device
 	$(call efa-suite,$(EFA_NEW),$(efa-both))

@@ -90,7 +90,7 @@ func (r *registrar) resolve(key device.Key, at device.Address, size int, access 
 const lateness = 2 * time.Millisecond
 
 func (r *registrar) store(to, data []byte) {
-	if !r.profile.LateWrites {
+	if !r.profile.LateWrites && !r.profile.WritesPerLink {
 		copy(to, data)
 		return
 	}
