@@ -122,7 +122,8 @@ func (w Word[T]) do(ctx context.Context, what AtomicOp, value, mask, expected, e
 		return 0, opError("atomic", "", op.Invalid("it is the zero Word; get one from Remote.Word32 or Word64"))
 	}
 	if w.remote.peer.node.observe == nil && ctx.Err() == nil {
-		change := w.change(what, value, mask, expected, expectedMask)
+		var change window.Change
+		w.describe(&change, what, value, mask, expected, expectedMask)
 		if old, done := w.remote.remote.TryAtomic(w.offset, &change); done {
 			return T(old), nil
 		}

@@ -46,12 +46,10 @@ func (w Word[T]) op(id OpID, what AtomicOp, value, mask, expected, expectedMask 
 		return o
 	}
 	o = w.remote.op(op.Atomic, id, Span{}, w.offset, nil)
-	o.op.Change = w.change(what, value, mask, expected, expectedMask)
+	w.describe(&o.op.Change, what, value, mask, expected, expectedMask)
 	return o
 }
 
-func (w Word[T]) change(what AtomicOp, value, mask, expected, expectedMask T) window.Change {
-	return window.Change{
-		Op: window.AtomicOp(what), Width: w.width, Value: uint64(value), Mask: uint64(mask), Expected: uint64(expected), ExpectedMask: uint64(expectedMask),
-	}
+func (w Word[T]) describe(c *window.Change, what AtomicOp, value, mask, expected, expectedMask T) {
+	c.Op, c.Width, c.Value, c.Mask, c.Expected, c.ExpectedMask = window.AtomicOp(what), w.width, uint64(value), uint64(mask), uint64(expected), uint64(expectedMask)
 }

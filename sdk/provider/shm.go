@@ -17,7 +17,7 @@ func discoverSHM(endpoint config.Endpoint) ([]Device, error) {
 		return nil, err
 	}
 	return []Device{{
-		Provider: config.SHM, Endpoint: endpoint, Name: "shm", Fabric: "shm", Layers: shm.Transport, NUMANode: int(topology.NoNode),
+		Provider: config.SHM, Endpoint: endpoint, Name: "shm", Fabric: "shm", Layers: "shm", NUMANode: int(topology.NoNode),
 		MaxTransfer: shm.MaxTransfer, InjectSize: shm.MaxMessage, TransmitDepth: shm.Depth, ReceiveDepth: shm.Depth,
 	}}, nil
 }

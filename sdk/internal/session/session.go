@@ -111,6 +111,11 @@ func (s *Session) Doom() (at time.Duration, err error) { return s.doomAt, s.doom
 // Doomed reports whether the peer has ended, or is about to.
 func (s *Session) Doomed() bool { return s.doom != nil || s.Err() != nil }
 
+// Working reports whether it is neither Doomed, nor has a Refusal.
+func (s *Session) Working() bool {
+	return s.doom == nil && s.Err() == nil && s.Intent() == op.Staying && !s.Table().Closing()
+}
+
 // Quiesce notes that the peer has said goodbye with no RMA in flight.
 func (s *Session) Quiesce() { s.quiesced = true }
 

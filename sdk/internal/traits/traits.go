@@ -81,7 +81,7 @@ type Traits struct {
 	// Receives is the number of buffers posted on each endpoint, and Window the
 	// unacknowledged packets that one peer may have.
 	Receives, Window int
-	// Polls is how often one call into C polls an empty queue.
+	// Polls is how often one call into the device polls an empty queue.
 	Polls int
 }
 
@@ -99,7 +99,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 		}
 	case config.SHM:
 		t.HostLocal, t.Inject = true, true
-		t.Packet, t.Window, t.Receives, t.Polls = 16<<10, 64, 4, 64
+		t.Packet, t.Window, t.Receives, t.Polls = 16<<10, 64, 4, 192
 	case config.Verbs:
 		t.UsesIP, t.Connected, t.Hardware, t.Atomics, t.Polls = true, true, true, msg, 4
 		t.WritesPerLink = true

@@ -4,6 +4,7 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/session"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
@@ -28,20 +29,30 @@ func (r *Remote) choosePath() {
 // Mapped reports whether the window is. It needs no lock.
 func (r *Remote) Mapped() bool { return r.view != nil && r.view.Load() != nil }
 
-// mapping returns the memory that an operation may touch now, and as what, or nil.
+// mapping returns the memory that a transfer or an atomic may touch now, and as what, or nil.
 func (r *Remote) mapping(kind op.Kind, local memory.Segment, stores bool) (*device.Mapped, device.Presence) {
-	m := r.view.Load()
-	if m == nil || local.Kind() > memory.Mapped || r.refusal() != nil || r.Peer.Doomed() || r.Peer.Common.AnyStale() ||
-		kind == op.Atomic && r.Info.Atomics != wire.AtomicsByOwner || int64(len(m.Data)) != r.Info.Length {
+	m, s := r.view.Load(), r.Peer.Session
+	if m == nil || local.Kind() > memory.Mapped || s.Common.AnyStale() || !r.fits(m, kind, stores) || !r.permits(s, stores) {
 		return nil, 0
 	}
-	if !stores {
-		return m, device.Reader
+	return m, presence(stores)
+}
+
+// fits reports whether a mapping is of use to an operation. It needs no lock.
+func (r *Remote) fits(m *device.Mapped, kind op.Kind, stores bool) bool {
+	return int64(len(m.Data)) == r.Info.Length && (m.Writable && r.Info.Writable || !stores) && (kind != op.Atomic || r.Info.Atomics == wire.AtomicsByOwner)
+}
+
+// permits reports whether nothing refuses an operation, or holds it up. s is the peer's.
+func (r *Remote) permits(s *session.Session, stores bool) bool {
+	return r.revoked == nil && r.holds > 0 && s.Working() && (!stores || r.writes == wire.WritesAllowed && r.stale == 0)
+}
+
+func presence(stores bool) device.Presence {
+	if stores {
+		return device.Writer
 	}
-	if !m.Writable || r.writes != wire.WritesAllowed || r.stale > 0 {
-		return nil, 0
-	}
-	return m, device.Writer
+	return device.Reader
 }
 
 // Burst is operations in a row that are of one kind, window and local region. They share one
@@ -110,18 +121,23 @@ func (b *Burst) Do(s *Spec) (old uint64, done bool) {
 
 // TryAtomic is a burst of one atomic, which it counts. It takes the lock, and reports whether it did the operation.
 func (r *Remote) TryAtomic(offset int64, c *Change) (old uint64, done bool) {
-	if !r.Mapped() || !c.fits(offset, &r.Info) {
+	if r.view == nil {
 		return 0, false
 	}
-	owner, inset := &r.Peer.Owner, inset(offset, &r.Info)
-	owner.Lock()
-	if m, as := r.mapping(op.Atomic, memory.Segment{}, c.Op != Load); m != nil && m.Enter(as) {
-		old = c.carryOut(m.Data[offset-inset:], inset)
-		if done = m.Leave(as) || as == device.Writer; done {
-			owner.Counts.Ops[op.Atomic].Count++
+	// Each atomic instruction waits for the loads before it, so all that can be is worked out ahead of the first.
+	m, s, stores := r.view.Load(), r.Peer.Session, c.Op != Load
+	if m == nil || !r.fits(m, op.Atomic, stores) || !c.fits(offset, &r.Info) {
+		return 0, false
+	}
+	inset, gate, as := inset(offset, &r.Info), m.Gate, presence(stores)
+	container := m.Data[offset-inset:]
+	if s.Lock(); r.permits(s, stores) && gate.Enter(as) {
+		old = c.carryOut(container, inset)
+		if done = gate.Leave(as) || stores; done {
+			s.Counts.Ops[op.Atomic].Count++
 		}
 	}
-	owner.Unlock()
+	s.Unlock()
 	return old, done
 }
 

@@ -22,7 +22,7 @@ const (
 	// alwaysPolled is how many links are polled however quiet they are. Beyond that, one that has
 	// been quiet for coolAfter polls asks for the bell instead, so idle peers cost a poll nothing.
 	alwaysPolled = 8
-	coolAfter    = 1024
+	coolAfter    = 8192
 	// socketsEvery paces the system call that looks at the sockets of a device that is awake.
 	socketsEvery = 20 * time.Microsecond
 )
