@@ -34,12 +34,7 @@ func (r *Registry) Alloc(size int) (*Claim, error) { return r.AllocSlab(size, wh
 
 // AllocSlab is Alloc for memory that holds a region in each stride bytes.
 func (r *Registry) AllocSlab(size, stride int) (*Claim, error) {
-	m, err := Map(size)
-	if err != nil {
-		return nil, err
-	}
-	m.share(stride, r.Sharing)
-	return r.claim(&block{data: m.Data, mapping: m, writable: true})
+	return r.alloc(size, stride, nil, -1)
 }
 
 // Register claims the caller's memory. Inside a listed claim, it shares that one's block.

@@ -10,11 +10,15 @@ func (p *Placement) Has(d *Domain) bool { return p == nil || slices.Contains(p.D
 
 // AllocOn is Alloc for memory that is held to devices, and has its pages on a NUMA node unless that is negative.
 func (r *Registry) AllocOn(size int, p *Placement, node int) (*Claim, error) {
+	return r.alloc(size, wholePages(size), p, node)
+}
+
+func (r *Registry) alloc(size, stride int, p *Placement, node int) (*Claim, error) {
 	m, err := Map(size)
 	if err != nil {
 		return nil, err
 	}
-	m.share(wholePages(size), r.Sharing)
+	m.share(stride, r.Sharing)
 	if node >= 0 && size > 0 {
 		if err := preferNode(m.Data, node); err != nil {
 			m.Close()
