@@ -7,3 +7,8 @@ test-multirail-full: test-deps ## Run the striping and failover tests on both EF
 	WEFT_TEST_FULL=1 $(GOTEST) ./sdk/internal/suite/multirail
 
 test-full: test-multirail-full
+
+.PHONY: bench-links
+
+bench-links: test-deps ## Measure links of 1 and 4 Gbit/s together, as a share of their sum
+	$(GOTEST) -run '^$$' -bench UnequalLinks -benchtime 3x ./sdk/internal/suite/multirail

@@ -23,6 +23,8 @@ const (
 	minMeasured = 4 * minStripe
 	// maxPassed bounds the transfers that one Pump passes over because their own links are full.
 	maxPassed = 64
+	// plenty is more bytes than any link is ever behind by.
+	plenty = 1 << 40
 )
 
 // routing is a Mover's choice of links.
@@ -124,30 +126,46 @@ func (t *Transfer) route() route {
 	return r
 }
 
-// linkWithRoom returns the link for the next chunk, or nil: the one that will be done soonest with what it has.
-func (m *Mover) linkWithRoom(links wire.LinkSet) *rail.Link {
+// linkWithRoom returns the link for the next chunk, or nil: the one that will be done soonest with what
+// it has. left is how many bytes wait for these links.
+func (m *Mover) linkWithRoom(links wire.LinkSet, left int) *rail.Link {
 	if len(m.Links) == 1 {
 		if l := m.Links[0]; links != 0 && l.HasRoom() {
 			return l
 		}
 		return nil
 	}
-	var best *rail.Link
+	var soonest, best *rail.Link
 	for i := range m.Links {
 		if i += m.turn; i >= len(m.Links) {
 			i -= len(m.Links)
 		}
 		l := m.Links[i]
+		if !links.Has(i) {
+			continue
+		}
+		if soonest == nil || m.sooner(l, soonest) {
+			soonest = l
+		}
 		// Each paced link has a limit of its own, so one that carries more may still have room.
-		if links.Has(i) && (best == nil || m.sooner(l, best)) && (!l.Rail.Paced || l.HasRoom()) {
+		if (best == nil || m.sooner(l, best)) && (!l.Rail.Paced || l.HasRoom()) {
 			best = l
 		}
 	}
-	if best == nil || !best.HasRoom() {
+	// Near the end, a slower link's room is no reason to leave the others waiting for it.
+	if best == nil || !best.HasRoom() || best.Load()*int(m.weights[soonest.Index]) > (soonest.Load()+left)*int(m.weights[best.Index]) {
 		return nil
 	}
 	m.turn = (best.Index + 1) % len(m.Links)
 	return best
+}
+
+// waiting returns the bytes that have yet to be issued, as far as the choice of a link for t depends on that.
+func (m *Mover) waiting(t *Transfer) int {
+	if m.transfers.Len() > 1 {
+		return plenty
+	}
+	return min(t.Total-t.issued, plenty)
 }
 
 func (m *Mover) sooner(a, b *rail.Link) bool {
@@ -269,7 +287,7 @@ func (m *Mover) Pump() {
 	for passed := 0; passed < min(m.transfers.Len(), maxPassed) && m.Err() == nil; {
 		t := m.transfers.Front().Value
 		r := t.route()
-		l := m.linkWithRoom(r.links)
+		l := m.linkWithRoom(r.links, m.waiting(t))
 		switch {
 		case l == nil && !r.narrow:
 			return
@@ -302,7 +320,7 @@ func (m *Mover) reroute() {
 		}
 		t := ch.transfer
 		r := t.route()
-		if l := m.linkWithRoom(r.links); l != nil && t.registered(l) {
+		if l := m.linkWithRoom(r.links, plenty); l != nil && t.registered(l) {
 			ch.reroute.Unlink()
 			ch.send(l)
 		} else if r.links == 0 && t.unreachable() {

@@ -1,0 +1,92 @@
+package simulation
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/internal/device/sim"
+	"github.com/weft-fabric/weft/sdk/internal/sched"
+)
+
+// farMemory returns a region of the first node's, and a window of the second's that is as large.
+func (r *run) farMemory(size int) (*sdk.Region, *sdk.Remote) {
+	var regions [2]*sdk.Region
+	for i, n := range r.nodes[:2] {
+		var err error
+		regions[i], err = n.Alloc(size)
+		r.must(err, "alloc")
+		n.regions = append(n.regions, regions[i])
+	}
+	window, err := regions[1].Expose(0, size, sdk.ReadWrite)
+	r.must(err, "expose")
+	remote, err := r.nodes[0].peers[1].Attach(r.ctx, window.Token())
+	r.must(err, "attach")
+	return regions[0], remote
+}
+
+// A cut delivers late all that it held up, so the jobs' audits see any stale write.
+func TestALinkThatFlapsUnderRandomWorkComesBack(t *testing.T) {
+	for seed := range max(*seeds/20, 8) {
+		w := sim.NewWorld(seed)
+		p := randomPlan(w)
+		p.Nodes, p.Rails, p.Trouble, p.Conditions.Loss = 2, max(p.Rails, 2), railLoss, 0
+		p.profile.NoRead, p.profile.NoWrite = false, false
+		_, err := play(w, p, nil, func(r *run) {
+			for _, j := range r.jobs {
+				order := r.Perm(2)
+				j.start(r.route(r.nodes[order[0]], r.nodes[order[1]]))
+			}
+			r.lurk()
+			outage := 2*peerTimeout + r.UpTo(4*peerTimeout)
+			pick(r.World, pick(r.World, r.nodes...).devices...).Cut(outage)
+			r.main.Sleep(outage - peerTimeout/10)
+			local, remote := r.farMemory(maxSize * 8) // which has no key on that link
+			r.work.Wait(r.main, sched.Forever)
+			r.require(r.nodes[0].Stats().LinksLost > 0, "the link was not given up")
+
+			everyRailCarries := func() bool {
+				before := r.nodes[0].Stats().Devices
+				r.must(remote.Read(r.ctx, local.All(), 0), "read")
+				r.main.Sleep(peerTimeout / 2)
+				return slices.EqualFunc(before, r.nodes[0].Stats().Devices, func(a, b sdk.DeviceStats) bool { return b.Bytes > a.Bytes })
+			}
+			for began := r.Elapsed(); !everyRailCarries(); {
+				r.require(r.Elapsed()-began < 2*outage, "the link has not come back")
+			}
+		})
+		require.NoError(t, err, "seed %d", seed)
+	}
+}
+
+// The clock is the world's, so the ratio is the same on any machine.
+func TestUnequalLinksEachCarryTheirShare(t *testing.T) {
+	const size, gbit = 2 << 20, 125_000_000
+	for _, f := range fabrics {
+		p := quietPlan(f)
+		p.Rails, p.profile.MaxTransfer = 2, 1<<20
+		_, err := play(sim.NewWorld(1), p, nil, func(r *run) {
+			for _, n := range r.nodes {
+				n.devices[0].Rate, n.devices[1].Rate = gbit, 4*gbit
+			}
+			local, remote := r.farMemory(size)
+			repeat := func(count int) time.Duration {
+				began := r.Elapsed()
+				for range count {
+					r.must(remote.Write(r.ctx, local.All(), 0), "write")
+					r.must(remote.Read(r.ctx, local.All(), 0), "read")
+				}
+				return r.Elapsed() - began
+			}
+			repeat(6)
+			share := 4 * size / repeat(2).Seconds() / (5 * gbit)
+			t.Logf("%s: %.3f of the sum", f.name, share)
+			assert.Greater(t, share, 0.9, f.name)
+		})
+		require.NoError(t, err)
+	}
+}
