@@ -62,6 +62,9 @@ func (ch *chunk) send(l *rail.Link) {
 func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err error) {
 	t, kind := ch.transfer, ch.post.Kind
 	m, wanted := t.Mover, !ch.orphan && !t.Ended() && t.doubt == nil
+	if ch.orphan {
+		ch.clearOrphan(l)
+	}
 	if ch.measured {
 		ch.weigh(l, err)
 	}
@@ -196,7 +199,7 @@ func (ch *chunk) fail(err error) {
 func (ch *chunk) Orphaned(cause error) {
 	t := ch.transfer
 	m := t.Mover
-	ch.taint(ch.post.Link())
+	ch.addTaint()
 	if ch.orphan = true; ch.stretch != nil {
 		ch.stretch.buffer.Forfeit()
 	}

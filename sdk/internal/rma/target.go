@@ -2,14 +2,19 @@ package rma
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
-var errTainted = fmt.Errorf("%w: a write on a link that went down may yet store into these bytes of the window; "+
-	`endpoint = "auto" has no such limit`, op.ErrQuarantined)
+var (
+	errTainted = fmt.Errorf("%w: a write on a link that went down may yet store into these bytes of the window; "+
+		`endpoint = "auto" has no such limit`, op.ErrQuarantined)
+	errRetried = fmt.Errorf("%w: a device still retries a write to these bytes of the window, on a link that went down; "+
+		"write again once it has given up", op.ErrQuarantined)
+)
 
 // Source names what a transfer reaches at its owner: a window, or else a large message.
 type Source struct {
@@ -42,10 +47,34 @@ func (t *Target) Quiet() bool { return len(t.tainted) == 0 && t.unquiesced == 0 
 // down. The kernel delivers its bytes when the route comes back, even from a
 // closed socket, and the owner cannot close its end.
 func (ch *chunk) taint(l *rail.Link) {
-	if ch.post.Kind == rail.Write && !ch.orphan && l.IsDown() && l.Rail.Shared && l.Rail.OnDemand {
-		target := ch.transfer.Target
-		target.tainted = append(target.tainted, op.Page{Remote: ch.offset, Len: ch.post.Local.Len()})
+	if !ch.orphan && l.IsDown() && l.Rail.Shared && l.Rail.OnDemand {
+		ch.addTaint()
 	}
+}
+
+func (ch *chunk) addTaint() {
+	if target := ch.transfer.Target; ch.post.Kind == rail.Write {
+		target.tainted = append(target.tainted, ch.remote())
+	}
+}
+
+func (ch *chunk) remote() op.Page { return op.Page{Remote: ch.offset, Len: ch.post.Local.Len()} }
+
+// clearOrphan follows the end of an orphan. A device delivers a write that it still has if the cable
+// comes back, so each taints its stretch. Except on tcp, that is over now.
+func (ch *chunk) clearOrphan(l *rail.Link) {
+	target := ch.transfer.Target
+	if i := slices.Index(target.tainted, ch.remote()); i >= 0 && ch.post.Kind == rail.Write && !l.Rail.OnDemand {
+		target.tainted = slices.Delete(target.tainted, i, i+1)
+	}
+}
+
+// taintError says why a write is refused.
+func (m *Mover) taintError() error {
+	if m.Traits.OnDemand {
+		return errTainted
+	}
+	return errRetried
 }
 
 // tainted reports whether a write could be overwritten after it has returned.

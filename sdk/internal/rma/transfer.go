@@ -88,7 +88,7 @@ func (t *Transfer) Move() {
 		t.awaitBarrier()
 	case t.client.Barred():
 	case t.Kind == op.Write && len(t.Target.tainted) > 0 && t.tainted():
-		t.End(errTainted)
+		t.End(t.Mover.taintError())
 	case t.moveAtOnce():
 	case t.mayMap():
 		t.moveMapped()

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -61,6 +62,23 @@ func TestALinkThatFlapsUnderRandomWorkComesBack(t *testing.T) {
 		})
 		require.NoError(t, err, "seed %d", seed)
 	}
+}
+
+func TestAWriteThatADeviceStillRetriesKeepsLaterOnesOffItsBytes(t *testing.T) {
+	const outage = 4 * peerTimeout
+	p := quietPlan(fabric{"datagram", sim.Datagram})
+	p.Rails, p.Trouble = 2, railLoss // the nodes have given out their addresses, so no endpoint is replaced
+	_, err := play(sim.NewWorld(1), p, nil, func(r *run) {
+		local, remote := r.farMemory(maxSize)
+		r.nodes[1].devices[0].Cut(outage)
+		err := remote.Write(r.ctx, local.All(), 0)
+		r.require(errors.Is(err, sdk.ErrOutcomeUnknown), "the write that was cut off: %v", err)
+		err = remote.Write(r.ctx, local.All(), 0)
+		r.require(errors.Is(err, sdk.ErrQuarantined), "its repeat: %v", err)
+		r.main.Sleep(outage)
+		r.must(remote.Write(r.ctx, local.All(), 0), "its repeat, once the device has ended it")
+	})
+	require.NoError(t, err)
 }
 
 // The clock is the world's, so the ratio is the same on any machine.
