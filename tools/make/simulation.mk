@@ -10,3 +10,5 @@ bench-engine: ## Measure the engine alone, on devices that do no work
 	$(GO) test -run '^$$' -bench . $(SIMULATION)
 
 test-full: simulate
+
+bench: $(if $(ONLY),,bench-engine)

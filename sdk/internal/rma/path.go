@@ -6,8 +6,9 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
-// maxGathered is the largest page for which sharing a send saves more than its two copies cost.
-const maxGathered = 16 << 10
+// The largest page for which sharing a send saves more than its two copies cost, in packets that
+// cannot grow and in those that can.
+const maxGathered, maxGatheredWide = 16 << 10, 32 << 10
 
 // path is who carries a transfer out.
 type path uint8
@@ -25,11 +26,21 @@ func (t *Transfer) choosePath() path {
 		return byOwner
 	case t.Local.Kind() == memory.File && !t.Local.Postable(m.Traits):
 		return byOwner
-	// Packets go to one link at a time, so what is worth striping stays with RMA.
-	case m.Traits.Gathers && t.Total <= maxGathered*max(len(t.Pages), 1) && (len(m.Links) == 1 || t.Total <= minStripe):
+	case m.Traits.Gathers && t.Total <= m.mostGathered(max(len(t.Pages), 1)):
 		return byOwner
 	}
 	return byRMA
+}
+
+// mostGathered returns the size up to which a transfer of so many pages is quicker in packets.
+func (m *Mover) mostGathered(pages int) int {
+	switch {
+	case len(m.Links) > 1: // packets go to one link at a time, so what is worth striping stays with RMA
+		return min(pages*maxGathered, minStripe)
+	case m.Traits.WidePacket > 0:
+		return pages * maxGatheredWide
+	}
+	return pages * maxGathered
 }
 
 // Keyless reports whether the peer is to get no grants for memory of this node's, and so to have all of it served.
