@@ -13,8 +13,8 @@ import (
 
 // widePattern has one of thousands of masks, over so few bits that patterns often overlap.
 func (d dice) widePattern() Pattern {
-	p := d.pattern()
-	return NewPattern(p.Source, d.wideTag(), d.wideTag()|d.wideTag())
+	some, more := d.wideTag(), d.wideTag()
+	return NewPattern(d.pattern().Source, d.wideTag(), some|more)
 }
 
 func (d dice) wideTag() Tag { return Tag(d.Uint64()) & 0xf000_0000_00f0_000f }

@@ -109,6 +109,7 @@ func (p *Pool) Trim(keep int) (free func()) {
 		p.free = slices.DeleteFunc(p.free, func(b *Buffer) bool { return unused[b.block] < 0 })
 		p.slabs = slices.DeleteFunc(p.slabs, func(slab *block) bool { return unused[slab] < 0 })
 	}
+	p.gather()
 	if p.unused = len(p.free); len(idle) == 0 {
 		return nil
 	}
@@ -116,6 +117,22 @@ func (p *Pool) Trim(keep int) (free func()) {
 		for _, slab := range idle {
 			slab.release()
 		}
+	}
+}
+
+// gather puts the oldest slabs' buffers on top. Otherwise the few that heartbeats
+// keep using could each lie in a slab of its own, and keep that for good.
+func (p *Pool) gather() {
+	if len(p.slabs) < 2 {
+		return
+	}
+	bySlab := make(map[*block][]*Buffer, len(p.slabs))
+	for _, b := range p.free {
+		bySlab[b.block] = append(bySlab[b.block], b)
+	}
+	p.free = p.free[:0]
+	for _, slab := range slices.Backward(p.slabs) {
+		p.free = append(p.free, bySlab[slab]...)
 	}
 }
 

@@ -45,7 +45,7 @@ type Device struct {
 
 // NewDevice opens a device for a process.
 func (n *Network) NewDevice(p *Process, c Conditions) *Device {
-	d := &Device{Conditions: c, network: n, process: p, posted: make(map[device.Context]bool)}
+	d := &Device{Conditions: c, state: working, network: n, process: p, posted: make(map[device.Context]bool)}
 	d.registrar = registrar{world: n.world, profile: &n.profile}
 	d.init(p, func() bool { return len(d.arrived)+len(d.events)+len(d.completions) > 0 })
 	n.devices = append(n.devices, d)

@@ -165,7 +165,7 @@ func (r *run) close() {
 			r.require(r.eventually(keyLife, func() bool { return n.Stats().Keys == 0 }), "%v leaks keys", n)
 			// A link with an endpoint of its own keeps its wide receives.
 			trimmed := func() bool { return !r.profile.Shared || n.Stats().RegisteredBytes < n.restingBytes+rail.MaxBounce }
-			r.require(r.eventually(keyLife, trimmed), "%v leaks buffers", n)
+			r.require(r.eventually(keyLife, trimmed), "%v leaks buffers: %d bytes are registered, and %d were at first", n, n.Stats().RegisteredBytes, n.restingBytes)
 		}
 	}
 	for _, n := range r.nodes {

@@ -46,6 +46,14 @@ func TestRandomWorkSurvivesRandomTrouble(t *testing.T) {
 	assert.Positive(t, min(traffic.Reordered, traffic.Lost, traffic.Duplicated, traffic.Reset, traffic.Refused), "every fault strikes")
 }
 
+// A change to the engine or to the jobs changes what a seed does, so each fault also has a test of its own.
+func TestSeedsThatFoundFaults(t *testing.T) {
+	for seed, fault := range map[uint64]string{11043: "heartbeats keep a second slab", 38952: "heartbeats keep a second slab"} {
+		_, err := playSeed(seed, nil)
+		assert.NoError(t, err, "seed %d: %s", seed, fault)
+	}
+}
+
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range *seeds / 10 {
 		first, err := playSeed(seed, nil)
