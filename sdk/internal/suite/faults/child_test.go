@@ -3,7 +3,6 @@
 package faults
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -347,8 +346,6 @@ const (
 	floodSize = 16 << 20
 	floodByte = 0xf1
 )
-
-func floodChecksum() sdk.CRC { return sdk.Checksum(bytes.Repeat([]byte{floodByte}, floodSize)) }
 
 // flood keeps two writes under way until one fails. It sends the first result to landed.
 func flood(node *sdk.Node, remote *sdk.Remote, landed chan<- error) error {
