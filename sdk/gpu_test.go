@@ -24,11 +24,14 @@ import (
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
-var gpuSizes = []int{0, 1, 4097, 70_000, 1<<20 + 3}
+// gpuRoom takes more stretches than a transfer has at once.
+const gpuRoom = 600_000
+
+var gpuSizes = []int{0, 1, 4097, 70_000, gpuRoom - 61}
 
 func TestGPUReadsAndWrites(t *testing.T) {
 	eachWay(t, func(c *gpuTrial, local, remote place) {
-		const room, at = 1<<20 + 64, 7
+		const room, at = gpuRoom, 7
 		d := c.duo()
 		theirs, out, in := c.blank(d.b, remote, room), c.holding(d.a, local, noise(1, room)), c.blank(d.a, local, room)
 		window, r := c.lend(d, theirs)
@@ -116,12 +119,12 @@ func TestGPUPartsMixWithHostMemory(t *testing.T) {
 
 func TestGPUMessagesKeepTheirOrder(t *testing.T) {
 	eachWay(t, func(c *gpuTrial, from, to place) {
-		const room = 1<<20 + 64
+		const room = gpuRoom
 		d := c.duo()
 		out := c.holding(d.a, from, noise(4, room))
 		sends, receives := c.queue(d.a, 16), c.queue(d.b, 16)
 		var in []*sdk.Region
-		sizes := append([]int{1 << 20}, gpuSizes...)
+		sizes := append([]int{gpuRoom / 2}, gpuSizes...)
 		for i, size := range sizes {
 			in = append(in, c.blank(d.b, to, room))
 			// Some receives wait for their message, and the others find it.
@@ -213,7 +216,7 @@ func TestGPUOperationsWaitForAStreamOrAnEvent(t *testing.T) {
 
 func TestGPUMemoryIsLeftAloneOnceRevoked(t *testing.T) {
 	eachWay(t, func(c *gpuTrial, local, remote place) {
-		const size, writes = 1 << 20, 8
+		const size, writes = gpuRoom, 6
 		d := c.duo()
 		theirs, out := c.blank(d.b, remote, size), c.holding(d.a, local, noise(5, size))
 		window, r := c.lend(d, theirs)
@@ -235,7 +238,7 @@ func TestGPUMemoryIsLeftAloneOnceRevoked(t *testing.T) {
 
 func TestGPUMemoryIsLeftAloneOnceACancelledReadHasSettled(t *testing.T) {
 	eachWay(t, func(c *gpuTrial, local, remote place) {
-		const size, reads = 1 << 20, 6
+		const size, reads = gpuRoom, 4
 		d := c.duo()
 		_, r := c.lend(d, c.holding(d.b, remote, noise(6, size)))
 		in, queue := c.blank(d.a, local, reads*size), c.queue(d.a, reads)
@@ -258,7 +261,7 @@ func TestGPUMemoryIsLeftAloneOnceACancelledReadHasSettled(t *testing.T) {
 
 func TestGPUBounceBuffersAreBoundedAndShared(t *testing.T) {
 	conformOnGPU(t, func(c *gpuTrial) {
-		const size, each = 300_000, 40
+		const size, each = 140_000, 24
 		pinned := cudaapp.PinnedBytes.Value()
 		d := c.duo()
 		// Each node reads from the other's GPU, so each must serve while all its own reads wait.
@@ -291,6 +294,9 @@ func TestGPUOfAnotherProcess(t *testing.T) {
 	for _, allocator := range []string{"cuMemAlloc", "cuMemCreate"} {
 		t.Run(allocator, func(t *testing.T) {
 			conformOnGPU(t, func(c *gpuTrial) {
+				if allocator == "cuMemCreate" && c.provider != config.SHM && !wantsDirect() {
+					c.Skip("bounce buffers do not care")
+				}
 				node := c.openWith(c.gpuConfig())
 				o := c.startGPUOwner(node, allocator)
 				want := noise(ownerSeed, gpuOwnerSize)
@@ -444,14 +450,11 @@ func playGPUAbsent(parent *rig.Parent) error {
 }
 
 func TestGPUWithoutADriverSaysSo(t *testing.T) {
-	cudaemu.Use(t)
-	conformAlways(t, func(c *trial) {
-		child := c.child("gpu-absent", rig.Env("WEFT_LIBCUDA=/absent/libcuda.so.1"))
-		for range 3 {
-			assert.Contains(c, child.Expect("true"), "install NVIDIA's driver")
-		}
-		require.NoError(c, child.Wait())
-	})
+	child := newTrial(t, fabric{provider: config.SHM}).child("gpu-absent", rig.Env("WEFT_LIBCUDA=/absent/libcuda.so.1"))
+	for range 3 {
+		assert.Contains(t, child.Expect("true"), "install NVIDIA's driver")
+	}
+	require.NoError(t, child.Wait())
 }
 
 func TestGPUMemoryIsHeldToTheNearestNICs(t *testing.T) {

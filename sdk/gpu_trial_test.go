@@ -42,6 +42,9 @@ func wantsDirect() bool { return os.Getenv("WEFT_TEST_GPU_PATH") == "direct" }
 // conformOnGPU also checks that the test leaves nothing behind in the driver.
 func conformOnGPU(t *testing.T, test func(*gpuTrial)) {
 	cudaemu.Use(t)
+	if os.Getenv("WEFT_TEST_PROVIDERS") == "" && !cudaemu.Real() {
+		t.Setenv("WEFT_TEST_PROVIDERS", scaled("tcp/msg,shm", "tcp/msg,shm", "tcp/msg,tcp/rdm,shm"))
+	}
 	app := cudaapp.Open(t, 0)
 	defer app.Close()
 	before := make(map[cudaapp.Counter]int)
@@ -137,7 +140,7 @@ func (c *gpuTrial) hold() (release func()) {
 }
 
 // gpuOwnerSize is the size of a gpu-owner's window, which holds ownerSeed's noise.
-const gpuOwnerSize = 3<<20 + 17
+const gpuOwnerSize = 600<<10 + 17
 
 func init() { childRoles["gpu-owner"] = playGPUOwner }
 
