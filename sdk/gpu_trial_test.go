@@ -1,4 +1,4 @@
-//go:build cgo && linux
+//go:build cgo && linux && !verbsvm
 
 // GPU memory, on the stand-in driver unless:
 //
@@ -9,6 +9,7 @@ package sdk_test
 import (
 	"context"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -39,8 +40,14 @@ type gpuTrial struct {
 
 func wantsDirect() bool { return os.Getenv("WEFT_TEST_GPU_PATH") == "direct" }
 
+// shortOnGPU names the tests that slow rigs run.
+var shortOnGPU = regexp.MustCompile(`ReadsAndWrites|Messages.*/gpu-gpu|Cancelled.*/gpu-host|Revoked/host-gpu|KilledPeer`)
+
 // conformOnGPU also checks that the test leaves nothing behind in the driver.
 func conformOnGPU(t *testing.T, test func(*gpuTrial)) {
+	if testing.Short() && !shortOnGPU.MatchString(t.Name()) {
+		t.Skip("not in the short subset")
+	}
 	cudaemu.Use(t)
 	if os.Getenv("WEFT_TEST_PROVIDERS") == "" && !cudaemu.Real() {
 		t.Setenv("WEFT_TEST_PROVIDERS", scaled("tcp/msg,shm", "tcp/msg,shm", "tcp/msg,tcp/rdm,shm"))

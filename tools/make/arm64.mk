@@ -3,9 +3,9 @@
 
 .PHONY: arm64-deps test-sdk-arm64
 
-ARM64_PKGS ?= ./sdk ./sdk/fabnet ./sdk/rpc ./sdk/folder $(shell $(GO) list ./sdk/internal/... | grep -v /suite/)
+ARM64_PKGS ?= ./sdk ./sdk/fabnet ./sdk/rpc ./sdk/folder $(shell $(GO) list ./sdk/internal/... | grep -v -e /suite/ -e /gpu/)
 # These need a C program or an emulated device built for the host, seccomp, or limits that qemu keeps to itself.
-ARM64_SKIP := CProgram|TheProviderItself|AForeignPeerTakes|AFailedSync|LockedMemory|UnderOnePercent
+ARM64_SKIP := CProgram|TheProviderItself|AForeignPeerTakes|AFailedSync|LockedMemory|UnderOnePercent|TestGPU
 
 arm64-deps:
 	@$(HEADERS) libfabric-1.17-arm64 >/dev/null
