@@ -8,7 +8,7 @@ test-multirail-full: test-deps ## Run the striping and failover tests on both EF
 
 test-full: test-multirail-full
 
-.PHONY: bench-links
+.PHONY: bench-stripes
 
-bench-links: test-deps ## Measure links of 1 and 4 Gbit/s together, as a share of their sum
+bench-stripes: test-deps ## Measure links of 1 and 4 Gbit/s together, as a share of their sum
 	$(GOTEST) -run '^$$' -bench UnequalLinks -benchtime 3x ./sdk/internal/suite/multirail
