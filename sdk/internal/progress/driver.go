@@ -26,6 +26,7 @@ type Driver struct {
 
 	processors atomic.Int32 // as of the last Refresh
 	sleepers   atomic.Int32 // waiting goroutines that have stopped polling
+	busyAt     atomic.Int64 // when a device that naps last had work
 }
 
 // Helper has work that those who poll can do between their steps.

@@ -14,9 +14,7 @@ const (
 	// grows to an eighth of that time, up to maxStandby.
 	standby    = time.Millisecond
 	maxStandby = 16 * time.Millisecond
-	// maxNap is the longest sleep of a device that nothing can wake, and
-	// maxSleep that of any other.
-	maxNap   = 32 * time.Millisecond
+	// maxSleep is the longest sleep of a device that can wake its goroutine.
 	maxSleep = time.Second
 	// starvedNap is the pause between polls while a connection can be neither accepted nor turned away.
 	starvedNap = 10 * time.Millisecond
@@ -75,7 +73,7 @@ func (p *poller) standBy(pause time.Duration) {
 
 // run is the background goroutine.
 func (p *poller) run() {
-	nap := standby
+	p.endSilence()
 	var stoodBy time.Duration
 	for eager := true; ; {
 		if p.Device.Rest(); p.stopping.Load() {
@@ -88,6 +86,9 @@ func (p *poller) run() {
 				p.driver.Wake(marked)
 			}
 		}
+		if p.driven.Load() {
+			p.endSilence()
+		}
 		if p.relieved() {
 			pause := min(max(stoodBy/8, standby), maxStandby)
 			p.standBy(pause)
@@ -97,7 +98,7 @@ func (p *poller) run() {
 		stoodBy = 0
 		switch found := p.spin(eager); {
 		case found >= rail.Traffic:
-			nap = standby
+			p.endSilence()
 		case found == rail.Chatter && p.Links() >= manyLinks: // each poll may visit every link
 			p.standBy(standby)
 			eager = false
@@ -110,12 +111,9 @@ func (p *poller) run() {
 		if p.Stalled() || !p.Device.Wakes() && p.InFlight() > 0 {
 			limit = standby
 		} else if !p.Device.Wakes() {
-			// Devices that nap alike wake together, which costs one wake-up.
-			limit, nap = nap-p.driver.scheduler.Now()%nap, min(2*nap, maxNap)
+			limit = p.driver.nap()
 		}
-		if eager = p.park(limit); eager {
-			nap = standby
-		}
+		eager = p.park(limit)
 	}
 }
 

@@ -62,7 +62,7 @@ func (w *Worker) RegisterGPU(on gpu.GPU, p gpu.Pointer, length int, access devic
 	}
 	if on.Info().Dmabuf && sys.APIVersion() >= sys.FI_VERSION(1, 20) {
 		if fd, err := on.Export(p, length); err == nil {
-			defer unix.Close(fd)
+			defer func() { _ = unix.Close(fd) }()
 			skew := int(p) % os.Getpagesize()
 			dmabuf := &sys.MrDmabuf{Fd: int32(fd), Offset: uint64(skew), Len: uint64(length), BaseAddr: unsafe.Add(start, -skew)}
 			pinner.Pin(dmabuf)
