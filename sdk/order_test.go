@@ -106,3 +106,18 @@ func TestAReceiveFromAnyPeerKeepsItsPlaceWhenItsSenderLeaves(t *testing.T) {
 		_ = leaver.toB.Close()
 	})
 }
+
+// The second receive is posted and the others wait in line, behind it and ahead of it.
+func TestReceivesFromOnePeerAndFromAnyAreMetOldestFirst(t *testing.T) {
+	conformAlways(t, func(c *trial) {
+		d := c.duo()
+		queue, got := c.queue(d.b, 5), make([]byte, 5)
+		from := func(id sdk.OpID, tag sdk.Tag) sdk.Op { return d.toA.RecvOp(id, tag, sdk.Bytes(got[id:id+1])) }
+		c.submit(queue, from(0, 1), d.b.RecvOp(1, 1, sdk.Bytes(got[1:2])), from(2, 1), from(3, 1), from(4, 2))
+		for i, tag := range []sdk.Tag{1, 1, 1, 2, 1} {
+			c.send(d.toB, tag, []byte{byte(i)})
+		}
+		c.succeed(queue, 5)
+		require.Equal(c, []byte{0, 1, 2, 4, 3}, got)
+	})
+}

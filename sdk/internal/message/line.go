@@ -8,8 +8,8 @@ import (
 )
 
 // Most receives are from one peer, and are met in order by small messages. While that holds they wait in a line under
-// the peer's lock alone, and have no operation. They join it only while nothing else is posted, so the first in line is the
-// oldest receive that any message of that peer's could match. Whatever else happens to them has them posted first.
+// the peer's lock alone, and have no operation. Each has its place among the posted, so that a message goes to
+// whichever is older. Whatever else happens to them has them posted first.
 
 // maxLine bounds the work of that.
 const maxLine = 1024
@@ -32,7 +32,8 @@ type lined struct {
 // joinLine reports whether a receive could.
 func (c *Channel) joinLine(s *RecvSpec, caller *op.Caller) bool {
 	l, m, region := &c.line, c.matcher, s.Local.Region()
-	if m.waiting.Load() > 0 || c.unexpected.Len()+c.landing.messages.Len() > 0 || l.waiting.Len() == maxLine ||
+	posted := m.waiting.Load()
+	if posted > maxLine || c.unexpected.Len()+c.landing.messages.Len() > 0 || l.waiting.Len() == maxLine ||
 		s.Local.Kind() > memory.Mapped || c.Refusal() != nil || caller.Watch.Ended() != nil || c.Common.AnyStale() {
 		return false
 	}
@@ -44,7 +45,7 @@ func (c *Channel) joinLine(s *RecvSpec, caller *op.Caller) bool {
 	} else if region != l.region || region != nil && region.Closed() {
 		return false
 	}
-	if l.next == l.end {
+	if l.next == l.end || posted > 0 {
 		m.Lock()
 		l.next, l.end = m.posted.SetAside(maxLine)
 		m.Unlock()
@@ -56,11 +57,17 @@ func (c *Channel) joinLine(s *RecvSpec, caller *op.Caller) bool {
 	return true
 }
 
-// serveLine gives a small message to the first in line, and reports whether it could.
+// serveLine gives a small message to the first in line, or to an older receive, and reports whether it could.
 func (c *Channel) serveLine(tag matching.Tag, payload []byte) bool {
 	l := &c.line
 	r := l.waiting.At(0)
-	if (r.spec.Tag^tag)&^r.spec.Ignored != 0 || c.Common.AnyStale() {
+	if c.Common.AnyStale() {
+		return false
+	}
+	if older, settled := c.claimBefore(tag, r.place); older != nil {
+		older.takeSmall(tag, payload)
+		return true
+	} else if !settled || (r.spec.Tag^tag)&^r.spec.Ignored != 0 {
 		return false
 	}
 	result := op.Result{Kind: op.Recv}
@@ -72,6 +79,25 @@ func (c *Channel) serveLine(tag matching.Tag, payload []byte) bool {
 	c.Deliver(&r.caller, &result)
 	l.waiting.Drop()
 	return true
+}
+
+// claimBefore returns the oldest posted receive that matches a message, if that has an earlier place. It
+// looks only if the posted are settled, and none has yet to rematch.
+func (c *Channel) claimBefore(tag matching.Tag, place matching.Place) (r *receive, settled bool) {
+	m := c.matcher
+	if m.waiting.Load() == 0 {
+		return nil, true
+	}
+	m.Lock()
+	defer m.Unlock()
+	if m.rematching.Len() > 0 {
+		return nil, false
+	}
+	if entry := m.posted.Find(c.source, tag); entry != nil && entry.Value.place < place {
+		r = entry.Value
+		c.adopt(r)
+	}
+	return r, true
 }
 
 // Realize implements [op.Promiser]. It posts the receives that are in line.
