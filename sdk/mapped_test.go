@@ -2,6 +2,7 @@ package sdk_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -66,10 +67,10 @@ func TestCopiesUnderWayEndWithTheirContextRegionOrWindow(t *testing.T) {
 					}))
 					c.untilClosed(landed)
 				}
-				switch cause { //nolint:errorlint // It is one of the three.
-				case context.Canceled:
+				switch {
+				case errors.Is(cause, context.Canceled):
 					cancel()
-				case sdk.ErrClosed:
+				case errors.Is(cause, sdk.ErrClosed):
 					require.NoError(c, source.Close())
 				default:
 					require.NoError(c, window.Revoke(c.ctx))
@@ -78,7 +79,7 @@ func TestCopiesUnderWayEndWithTheirContextRegionOrWindow(t *testing.T) {
 				for _, wait := range writers {
 					require.ErrorIs(c, wait(), cause)
 				}
-				if cause == sdk.ErrRevoked { //nolint:errorlint // The same.
+				if errors.Is(cause, sdk.ErrRevoked) {
 					c.allAre(canary, window.Bytes())
 				}
 			})

@@ -93,6 +93,7 @@ func (n *Node) closeDevices() error {
 		return err
 	}
 	n.Quarantine.Lift()
+	n.registry.StopSharing()
 	n.Packets.Close()
 	return err
 }

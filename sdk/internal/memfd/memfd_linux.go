@@ -200,3 +200,10 @@ func Release(data []byte) {
 		_ = unix.Close(f.fd)
 	}
 }
+
+// Forget closes the files that lie in data, and leaves the memory as it is.
+func Forget(data []byte) {
+	for _, f := range take(data) {
+		_ = unix.Close(f.fd)
+	}
+}

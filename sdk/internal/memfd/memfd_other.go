@@ -7,3 +7,6 @@ func Share([]byte, int, Policy) {}
 
 // Release has nothing to release.
 func Release(data []byte) { take(data) }
+
+// Forget has nothing to forget.
+func Forget([]byte) {}

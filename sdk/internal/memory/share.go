@@ -30,3 +30,14 @@ func (m *Mapping) unshare() {
 }
 
 func wholePages(size int) int { return (size + os.Getpagesize() - 1) &^ (os.Getpagesize() - 1) }
+
+// StopSharing gives up the descriptors of the regions that outlast their node.
+func (r *Registry) StopSharing() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for b := range r.blocks {
+		if b.mapping != nil && b.mapping.shared {
+			memfd.Forget(b.mapping.Data)
+		}
+	}
+}

@@ -17,6 +17,8 @@ import (
 const (
 	// maxStretchPages bounds the pages of a stretch, and rma.MaxChunk its bytes.
 	maxStretchPages = 32
+	// maxCached is the most that one copy moves of a transfer that may fit in the cache. Larger ones are slower there.
+	maxCached = 64 << 10
 	// minHelped is the size from which a second core repays its waking.
 	minHelped = 4 << 20
 )
@@ -132,6 +134,9 @@ func (a *access) deal(s *stretch) (size int) {
 			page = a.Pages[c.page]
 		}
 		n := min(page.Len-c.into, rma.MaxChunk-size)
+		if a.Total < minHelped {
+			n = min(n, maxCached)
+		}
 		s.pages[s.count] = op.Page{Local: page.Local + c.into, Remote: page.Remote + int64(c.into), Len: n}
 		if size, c.dealt, c.into = size+n, c.dealt+n, c.into+n; c.into == page.Len {
 			c.page, c.into = c.page+1, 0
