@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 )
 
@@ -115,6 +117,20 @@ func TestClosingARegionWithdrawsItsUnreadMessage(t *testing.T) {
 	})
 }
 
+// endsInMidCopy ends at the third look. A transfer takes two before it starts, and one after each stretch that it copies.
+type endsInMidCopy struct {
+	context.Context
+	cancel context.CancelFunc
+	looks  atomic.Int32
+}
+
+func (e *endsInMidCopy) Err() error {
+	if e.looks.Add(1) == 3 {
+		e.cancel()
+	}
+	return e.Context.Err()
+}
+
 // interrupt cancels a transfer once the fabric has some of it, and reports
 // whether that came before its end.
 func (c *trial) interrupt(node *sdk.Node, transfer func(context.Context) error) bool {
@@ -123,7 +139,11 @@ func (c *trial) interrupt(node *sdk.Node, transfer func(context.Context) error) 
 		c.Skip("Soft-RoCE moves the bytes while they are posted, so no cancellation comes in between")
 	}
 	ctx, cancel := context.WithCancel(c.ctx)
-	wait := c.start(func() error { defer cancel(); return transfer(ctx) })
+	given := ctx
+	if c.provider == config.SHM { // a copy is no post, and so is never in flight
+		given = &endsInMidCopy{Context: ctx, cancel: cancel}
+	}
+	wait := c.start(func() error { defer cancel(); return transfer(given) })
 	c.until("it is in flight", func() bool { return ctx.Err() != nil || node.Stats().Devices[0].InFlight > 0 })
 	cancel()
 	if err := wait(); err != nil {
