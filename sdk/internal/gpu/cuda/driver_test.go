@@ -196,7 +196,7 @@ func TestExportTakesARangeOfAnyAlignment(t *testing.T) {
 	p := b.alloc(t, 4<<20)
 	fd, err := b.Export(p.Add(page+100), page)
 	require.NoError(t, err)
-	defer unix.Close(fd)
+	defer func() { require.NoError(t, unix.Close(fd)) }()
 	if cudaemu.Real() {
 		return
 	}
