@@ -155,3 +155,16 @@ func FuzzGreeting(f *testing.F) {
 		}
 	})
 }
+
+func FuzzHandle(f *testing.F) {
+	f.Add(uint8(4), uint64(1), uint64(2))
+	f.Fuzz(func(t *testing.T, count uint8, key, base uint64) {
+		grants := make([]Grant, count)
+		for i := range grants {
+			grants[i] = Grant{Key: key + uint64(i), Base: base - uint64(i)}
+		}
+		if h, err := ParseHandle(grants); err == nil {
+			require.Equal(t, grants, HandleGrants(h))
+		}
+	})
+}
