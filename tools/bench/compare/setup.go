@@ -85,7 +85,9 @@ func (s setup) variations() (flags []string) {
 		}
 	}
 	p := s.Plan
-	add("one-place", p.OnePlace, true)
+	if p.OnePlace {
+		flags = append(flags, "--one-place") // The C program takes no value for it.
+	}
 	add("page", p.Page > 0, p.Page)
 	add("crc", p.CRC, true)
 	add("senders", p.Senders > 0, p.Senders)
