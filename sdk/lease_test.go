@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/efaemu"
 )
 
 // doomedRegion is one that a test closes in mid-transfer. In odd rounds it is from
@@ -144,7 +145,10 @@ func (c *trial) interrupt(node *sdk.Node, transfer func(context.Context) error) 
 		given = &endsInMidCopy{Context: ctx, cancel: cancel}
 	}
 	wait := c.start(func() error { defer cancel(); return transfer(given) })
-	c.until("it is in flight", func() bool { return ctx.Err() != nil || node.Stats().Devices[0].InFlight > 0 })
+	c.until("it is in flight", func() bool {
+		stats := node.Stats() // a write that the owner serves is no post either
+		return ctx.Err() != nil || stats.Devices[0].InFlight > 0 || efaemu.LacksRDMAWrite() && stats.Operations > 0
+	})
 	cancel()
 	if err := wait(); err != nil {
 		require.ErrorIs(c, err, context.Canceled)

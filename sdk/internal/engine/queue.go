@@ -17,7 +17,7 @@ type Queue struct {
 
 // NewQueue returns a queue for up to depth operations.
 func (n *Node) NewQueue(depth int) *Queue {
-	q := &Queue{Queue: n.Common.Table.NewQueue(depth), node: n}
+	q := &Queue{Queue: n.Common.NewQueue(depth), node: n}
 	q.place.Value = q
 	n.mu.Lock()
 	n.queues.PushBack(&q.place)

@@ -75,8 +75,8 @@ func (o *Owner) Hand(job func()) {
 	defer o.table.mu.Unlock()
 	if o.mail = append(o.mail, job); !o.hasMail.Swap(true) {
 		o.table.Scheduler.Go(func() {
-			o.Lock()
-			o.Unlock()
+			o.Lock() // which reads the mail
+			defer o.Unlock()
 		})
 	}
 }

@@ -66,7 +66,7 @@ func (p *Peer) End(err error) {
 		l.Fail(err)
 	}
 	p.Mover.DropServed()
-	p.Session.Close()
+	p.Close()
 	p.Remotes.Close()
 	p.releaseIfRetired()
 }

@@ -61,7 +61,7 @@ func (t *Table) Add(name string, spec Spec, rails []*rail.Rail) (*Peer, error) {
 			}
 		}
 	}
-	p.Session.Init(&t.Common, p, links)
+	p.Init(&t.Common, p, links)
 	var connected func()
 	if p.Foreign() {
 		connected = func() { t.Scheduler.Go(p.FindSockets) }

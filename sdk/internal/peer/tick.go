@@ -141,7 +141,7 @@ func (p *Peer) trim(clock time.Duration) (next time.Duration) {
 }
 
 func (p *Peer) dropSpares() {
-	p.Session.Trim()
+	p.Trim()
 	p.Mover.Trim()
 	p.Messages.Trim()
 	p.Remotes.Trim()

@@ -85,7 +85,7 @@ func (m *Mover) Init(s *session.Session, c *Common, connected func()) {
 	m.Session, m.common, m.connected, m.chunkSize = s, c, connected, MaxChunk
 	m.copier.run = m.runCopies
 	s.OnPacketSent(m.pumpFrames)
-	m.routing.init(len(s.Links))
+	m.init(len(s.Links))
 	for _, l := range s.Links {
 		m.Limit(l.Rail.MaxTransfer)
 	}

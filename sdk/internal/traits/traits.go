@@ -95,7 +95,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 		t.Gathers, t.Packet, t.Window = true, 16<<10, 64
 		if msg {
 			t.Diverts, t.WidePacket = true, 127<<10 // two of the kernel's largest segments, with no third for a few bytes
-			t.Receives = 4 // a stream only waits when there is none, and each peer has its own
+			t.Receives = 4                          // a stream only waits when there is none, and each peer has its own
 		}
 	case config.SHM:
 		t.HostLocal, t.Inject = true, true
