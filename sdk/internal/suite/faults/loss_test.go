@@ -320,8 +320,9 @@ func TestWhatALostPeerHeldComesBack(t *testing.T) {
 				victim.Kill()
 			}
 			survivor.requireFloodLost()
-			if w.shares() {
-				victim.Kill() // an RDM endpoint keeps its socket while the other end lives
+			// While the other end lives, an RDM endpoint keeps its socket, and shm a link whose writer is inside a copy.
+			if w.shares() || w.Provider == config.SHM {
+				victim.Kill()
 			}
 		}
 		before := survivor.measure()

@@ -141,7 +141,10 @@ func TestANotificationNeverOvertakesWritesThatReturnedBeforeIt(t *testing.T) {
 
 func TestAFlushNeverOvertakesEarlierWrites(t *testing.T) {
 	onFabrics(t, lagging, func(t *testing.T, l *lab) {
-		path := filepath.Join(t.TempDir(), "window")
+		inMemory, err := os.MkdirTemp("/dev/shm", "weft-test-") // a device cannot write to a file on a disk
+		require.NoError(t, err)
+		defer func() { require.NoError(t, os.RemoveAll(inMemory)) }()
+		path := filepath.Join(inMemory, "window")
 		c := l.connectQuiescing(l.hostWith(lagging, hostSpec{File: path}), new(false))
 		file, err := os.Open(path)
 		require.NoError(t, err)
