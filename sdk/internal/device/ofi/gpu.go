@@ -66,7 +66,8 @@ func (w *Worker) RegisterGPU(on gpu.GPU, p gpu.Pointer, length int, access devic
 			skew := int(p) % os.Getpagesize()
 			dmabuf := &sys.MrDmabuf{Fd: int32(fd), Offset: uint64(skew), Len: uint64(length), BaseAddr: unsafe.Add(start, -skew)}
 			pinner.Pin(dmabuf)
-			if *attr.Dmabuf() = dmabuf; register(sys.FI_MR_DMABUF) == nil {
+			// The two share a union, which bindings made from headers before 1.20 do not show.
+			if attr.MrIov = (*sys.Iovec)(unsafe.Pointer(dmabuf)); register(sys.FI_MR_DMABUF) == nil {
 				return r, nil
 			}
 		}
