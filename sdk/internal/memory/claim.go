@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/weft-fabric/weft/sdk/internal/device"
+	"github.com/weft-fabric/weft/sdk/internal/memfd"
 )
 
 // ErrUnreadable is the error for memory that would crash whoever touched it.
@@ -59,6 +60,7 @@ func (r *Registry) RegisterOn(data []byte, p *Placement) (*Claim, error) {
 		return nil, ErrUnreadable
 	}
 	b := &block{data: data, writable: access == readWrite, pinner: new(runtime.Pinner), placement: p}
+	b.paged = r.Sharing != memfd.Never && pagedIn(data)
 	b.pinner.Pin(&data[0]) // does nothing to memory that is not Go's
 	// A Pinner that is collected while it pins is a panic, and a region that is
 	// never closed should only be a leak.

@@ -116,20 +116,27 @@ func (f *mappedFile) damaged(how string) {
 }
 
 // Touch runs Go code that uses a file's memory. A page that is missing is then an error, and no crash.
-func (c *Claim) Touch(access func()) (err error) {
+func (c *Claim) Touch(access func()) error {
+	if faults(access) {
+		c.block.file.damaged(lostPage)
+	}
+	return c.Intact()
+}
+
+// faults runs code, and reports whether a missing page cut it short.
+func faults(access func()) (faulted bool) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch fault := recover().(type) {
 		case nil:
 		case interface{ Addr() uintptr }:
-			c.block.file.damaged(lostPage)
+			faulted = true
 		default:
 			panic(fault)
 		}
-		err = c.Intact()
 	}()
 	access()
-	return nil
+	return false
 }
 
 // Sync writes a part of the claim to its file, and the file's name to its folder. After one

@@ -1,10 +1,8 @@
 package memory
 
 import (
-	"bufio"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -51,29 +49,21 @@ func lookUp(first, last uintptr) (least protection, ok bool) {
 		return inaccessible, false
 	}
 	defer file.Close()
-	return protectionIn(file, first, last)
+	return protectionIn(file, first, last), true
 }
 
-// protectionIn reads lines such as "7f0000000000-7f0000021000 rw-p ...", which are in order.
-func protectionIn(maps io.Reader, first, last uintptr) (least protection, ok bool) {
-	least, next := readWrite, uint64(first)
-	lines := bufio.NewScanner(maps)
-	for lines.Scan() {
-		from, rest, _ := strings.Cut(lines.Text(), "-")
-		to, rights, _ := strings.Cut(rest, " ")
-		start, _ := strconv.ParseUint(from, 16, 64)
-		end, _ := strconv.ParseUint(to, 16, 64)
+func protectionIn(maps io.Reader, first, last uintptr) protection {
+	least, next := readWrite, first
+	for a := range areasIn(maps, first, last) {
 		switch {
-		case end <= next:
-			continue
-		case start > next || !strings.HasPrefix(rights, "r"):
-			return inaccessible, true
-		case !strings.HasPrefix(rights, "rw"):
+		case a.start > next || !strings.HasPrefix(a.rights, "r"):
+			return inaccessible
+		case !strings.HasPrefix(a.rights, "rw"):
 			least = readOnly
 		}
-		if next = end; next > uint64(last) {
-			return least, true
+		if next = a.end; next > last {
+			return least
 		}
 	}
-	return inaccessible, lines.Err() == nil
+	return inaccessible
 }

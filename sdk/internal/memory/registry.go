@@ -49,6 +49,7 @@ type block struct {
 	only      *Domain         // if no other device uses it
 	placement *Placement      // where it is registered from the start
 	writable  bool
+	paged     bool        // see Segment.Paged
 	file      *mappedFile // if it is one
 	gpu       *OnGPU      // if it is a GPU's
 	unpinned  atomic.Bool // it is a file that a device could not register

@@ -48,8 +48,11 @@ func (m *Mover) Keyless(s memory.Segment) bool {
 	if s.Kind() == memory.GPU {
 		return m.Has(wire.Serving) && (m.Traits.NoRead || !m.reaches(s))
 	}
-	return m.Has(wire.Serving) && (m.Traits.NoRead || s.Kind() != memory.Heap && !s.Postable(m.Traits))
+	return m.Has(wire.Serving) && (m.Traits.NoRead || m.stallsPeer(s) || s.Kind() != memory.Heap && !s.Postable(m.Traits))
 }
+
+// stallsPeer reports whether the peer's own processor would wait for the pages, in a call that nothing can end.
+func (m *Mover) stallsPeer(s memory.Segment) bool { return m.Traits.HostLocal && s.Paged() }
 
 // GrantsDue returns how many the peer must give for memory of its own. A peer that is to serve must have said that it can.
 func (m *Mover) GrantsDue(keyless bool) int {

@@ -93,7 +93,7 @@ func (m *Mover) reach(r *request, stores bool) (local memory.Segment, ok bool) {
 func (m *Mover) servePut(r *request, payload []byte) {
 	switch local, ok := m.reach(r, true); {
 	case !ok:
-	case local.Slow():
+	case local.Slow() || m.stallsPeer(local):
 		r.lender.BeginCopy()
 		m.copyLater(local, true, errand{buffer: memory.CopyToHeap(payload), request: *r})
 	default:
@@ -105,7 +105,7 @@ func (m *Mover) servePut(r *request, payload []byte) {
 func (m *Mover) serveGet(r *request) {
 	switch local, ok := m.reach(r, false); {
 	case !ok:
-	case local.Slow():
+	case local.Slow() || m.stallsPeer(local):
 		r.lender.BeginCopy()
 		m.copyLater(local, false, errand{buffer: memory.QuickHeap(r.Len), request: *r})
 	default:

@@ -5,7 +5,6 @@ package faults
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -141,12 +140,7 @@ func TestATargetThatIsSlowToTouchItsPagesIsNotLost(t *testing.T) {
 		cfg := w.config(timeout)
 		cfg.ProgressDeadline = 0
 		owner, writer := spawn(t, cfg), spawn(t, cfg)
-		a := owner.Ask(order{Verb: doExposeSlow, Count: size, Delay: 5 * timeout / 2 / pages})
-		if strings.Contains(a.Err, "userfaultfd") {
-			rig.Missing(t, "the right to slow the kernel's page faults down; run as root: "+a.Err)
-		}
-		require.Empty(t, a.Err)
-		owner.Token = a.Token
+		owner.Token = owner.exposeSlow(size, 5*timeout/2/pages)
 		writer.must(order{Verb: doReach, Way: w, To: &owner.contact})
 		startAll([]*child{writer}, load{Write: true, Lanes: 1, Size: size})
 		finishAll(t, owner, []*child{writer})

@@ -3,15 +3,20 @@
 package faults
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"reflect"
+	"strings"
+	"testing"
 	"time"
 	"unsafe"
 
+	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/tools/rig"
 )
 
 // exposeSlow returns the token of a window whose pages each take delay when they are
@@ -22,6 +27,8 @@ func exposeSlow(node *sdk.Node, size int, delay time.Duration) (token sdk.Token,
 	if err != nil {
 		return token, err
 	}
+	_ = unix.Madvise(memory, unix.MADV_NOHUGEPAGE) // there may be none anyway
+	memory[0], memory[size-1] = 1, 1               // Register looks at both ends
 	fd, _, errno := unix.Syscall(unix.SYS_USERFAULTFD, unix.O_CLOEXEC, 0, 0)
 	control := func(request uintptr, args [4]uint64) {
 		if errno == 0 {
@@ -51,4 +58,37 @@ func exposeSlow(node *sdk.Node, size int, delay time.Duration) (token sdk.Token,
 		return token, err
 	}
 	return window.Token(), nil
+}
+
+func (c *child) exposeSlow(size int, delay time.Duration) sdk.Token {
+	a := c.Ask(order{Verb: doExposeSlow, Count: size, Delay: delay})
+	if strings.Contains(a.Err, "userfaultfd") {
+		rig.Missing(c.t, "the right to slow the kernel's page faults down; run as root: "+a.Err)
+	}
+	require.Empty(c.t, a.Err)
+	return a.Token
+}
+
+func TestPagesThatNeverComeHoldUpNoCallAndNoOtherPeer(t *testing.T) {
+	t.Parallel()
+	for name, access := range map[string]func(context.Context, *sdk.Remote) error{
+		"read":  func(ctx context.Context, r *sdk.Remote) error { return r.Read(ctx, sdk.Bytes(make([]byte, 8)), mib/2) },
+		"write": func(ctx context.Context, r *sdk.Remote) error { return r.Write(ctx, sdk.Bytes(make([]byte, mib)), 0) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cfg := dialledSHM.config(never)
+			node, owner := open(t, cfg), spawn(t, cfg)
+			defer owner.Kill()
+			stalled, other := dialledSHM.connect(t, node, owner.contact), dialledSHM.connect(t, node, owner.contact)
+			remote, err := stalled.Attach(bounded(t), owner.exposeSlow(mib, time.Hour))
+			require.NoError(t, err)
+
+			ctx := within(t, moment)
+			require.ErrorIs(t, await(t, "the deadline", background(func() error { return access(ctx, remote) })), context.DeadlineExceeded)
+			owner.measure() // which collects its garbage
+			other.requireWorks(t)
+			require.NoError(t, echoAll(bounded(t), []*sdk.Peer{stalled.Peer}))
+		})
+	}
 }
