@@ -135,7 +135,7 @@ func (m *Mover) linkWithRoom(links wire.LinkSet, left int) *rail.Link {
 		}
 		return nil
 	}
-	var soonest, best *rail.Link
+	var best *rail.Link
 	for i := range m.Links {
 		if i += m.turn; i >= len(m.Links) {
 			i -= len(m.Links)
@@ -144,20 +144,28 @@ func (m *Mover) linkWithRoom(links wire.LinkSet, left int) *rail.Link {
 		if !links.Has(i) {
 			continue
 		}
-		if soonest == nil || m.sooner(l, soonest) {
-			soonest = l
-		}
 		// Each paced link has a limit of its own, so one that carries more may still have room.
 		if (best == nil || m.sooner(l, best)) && (!l.Rail.Paced || l.HasRoom()) {
 			best = l
 		}
 	}
 	// Near the end, a slower link's room is no reason to leave the others waiting for it.
-	if best == nil || !best.HasRoom() || best.Load()*int(m.weights[soonest.Index]) > (soonest.Load()+left)*int(m.weights[best.Index]) {
+	if best == nil || !best.HasRoom() || m.due(best, links, left) < 0 {
 		return nil
 	}
 	m.turn = (best.Index + 1) % len(m.Links)
 	return best
+}
+
+// due returns how many of the left bytes a link must get to be done together with the others.
+func (m *Mover) due(l *rail.Link, links wire.LinkSet, left int) int {
+	var sum flow.Weight
+	for i, other := range m.Links {
+		if links.Has(i) {
+			sum, left = sum+m.weights[i], left+other.Load()
+		}
+	}
+	return left*int(m.weights[l.Index])/int(sum) - l.Load()
 }
 
 // waiting returns the bytes that have yet to be issued, as far as the choice of a link for t depends on that.
@@ -187,7 +195,8 @@ func (t *Transfer) stripe(l *rail.Link, links wire.LinkSet) int {
 	if sum == most*flow.Weight(count) || t.Total < minMeasured {
 		return max((t.Total+count-1)/count, minStripe)
 	}
-	return max(flow.Stripe(t.Total, m.weights[l.Index], sum, m.chunkSize), flow.MinLimit)
+	// One chunk too many on a slow link would keep the fast ones idle for all of its time.
+	return max(min(flow.Stripe(t.Total, m.weights[l.Index], sum, m.chunkSize), m.due(l, links, m.waiting(t))), flow.MinLimit)
 }
 
 // measure starts to time a chunk, if that will tell anything.
