@@ -4,6 +4,8 @@
 # How long each target runs: a duration, or a count such as 100000x. Go can
 # report the end of a duration as a failure, so the default is a count.
 FUZZTIME ?= 10000x
+# The count for gen's C translator, which takes a hundred times as long for each input.
+FUZZTIME_C ?= 500x
 # Narrow a run with, for example: make fuzz PKGS=./sdk/internal/wire FUZZ=Token FUZZTIME=1m
 FUZZ ?= .
 
@@ -14,7 +16,9 @@ fuzz: ## Run every fuzz target of every module, for FUZZTIME each
 	for dir in $$dirs; do \
 		for target in $$(grep -hsoP '^func \KFuzz\w+' "$$dir"/*_test.go | grep -E '$(FUZZ)'); do \
 			echo "$$target"; \
-			$(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s "$$dir"; \
+			limits='-fuzztime $(FUZZTIME) -fuzzminimizetime 2s'; \
+			if [ "$$target" = FuzzHeader ]; then limits='-fuzztime $(FUZZTIME_C) -fuzzminimizetime 1x'; fi; \
+			$(GO) test -run '^$$' -fuzz "^$$target$$" $$limits "$$dir"; \
 		done; \
 	done
 

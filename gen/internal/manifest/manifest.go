@@ -34,10 +34,14 @@ func Read(file string) (*Manifest, error) {
 	}
 	for i, line := range bytes.Split(bytes.TrimSpace(text), []byte("\n")) {
 		if i == 0 {
-			err = json.Unmarshal(line, m)
+			if err = json.Unmarshal(line, m); err == nil && m.Release == 0 {
+				err = errors.New("the first line names no release")
+			}
 		} else {
 			d := new(model.Decl)
-			err = json.Unmarshal(line, d)
+			if err = json.Unmarshal(line, d); err == nil && (d.First == 0 || d.Last == 0) {
+				err = errors.New("the declaration lacks its first or its last release")
+			}
 			m.Decls = append(m.Decls, d)
 		}
 		if err != nil {

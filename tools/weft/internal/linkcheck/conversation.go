@@ -100,12 +100,16 @@ func (c *conversation) tell(ctx context.Context, n note) error {
 
 var errStranger = fmt.Errorf("the other side does not speak %q; run the same release of weft doctor on both hosts", protocol)
 
-func (c *conversation) hear(ctx context.Context) (n note, err error) {
+func (c *conversation) hear(ctx context.Context) (note, error) {
 	m, err := c.peer.Recv(ctx, tagNote, c.buffer, sdk.Mask(0))
 	if err != nil {
 		return note{}, err
 	}
-	if json.Unmarshal(c.buffer[:m.N], &n) != nil || n.Protocol != protocol {
+	return parseNote(c.buffer[:m.N])
+}
+
+func parseNote(data []byte) (n note, err error) {
+	if json.Unmarshal(data, &n) != nil || n.Protocol != protocol {
 		return note{}, errStranger
 	}
 	return n, nil
