@@ -125,7 +125,7 @@ func (p *Peer) LinkUp(l *rail.Link) {
 // linksChanged follows a link's opening, its first packet, and its failure.
 func (p *Peer) linksChanged() {
 	p.ChooseOutlet()
-	p.Mover.Pump()
+	p.Mover.ReviewRoutes()
 	if p.Inlet != nil && p.EveryLink(func(l *rail.Link) bool { return l.Heard || l.IsDown() }) {
 		p.Establish()
 	}

@@ -242,7 +242,7 @@ func (t *Transfer) restartByOwner() {
 	}
 }
 
-// registered reports whether a link's device can be given the transfer's memory. If not, that is seen to, and a Pump follows.
+// registered reports whether a link's device can be given the transfer's memory. If not, that is seen to, and ReviewRoutes follows.
 func (t *Transfer) registered(l *rail.Link) bool {
 	m, region, r := t.Mover, t.Local.Region(), l.Rail
 	if !r.Pins || region == nil || region.RegisteredOn(r.Domain) || !t.Local.Postable(m.Traits) {
@@ -263,7 +263,7 @@ func (t *Transfer) registered(l *rail.Link) bool {
 		} else if err != nil {
 			m.failIn(region, fmt.Errorf("register the region on %s, which reaches the peer's memory: %w", r.Info.Name, err))
 		}
-		m.Pump()
+		m.ReviewRoutes()
 	})
 	return false
 }
@@ -281,15 +281,20 @@ func (m *Mover) failIn(region *memory.Region, err error) {
 	}
 }
 
-// Pump issues chunks for as long as a link has room. Operations take turns, so
-// a small one does not wait for the whole of a large one.
-func (m *Mover) Pump() {
-	m.pumpPieces()
+// ReviewRoutes is Pump after a change in grants, links or registrations, which stranded transfers wait for.
+func (m *Mover) ReviewRoutes() {
 	for m.stranded.Len() > 0 {
 		t := m.stranded.Back().Value
 		t.turn.Unlink()
 		m.transfers.PushFront(&t.turn)
 	}
+	m.Pump()
+}
+
+// Pump issues chunks for as long as a link has room. Operations take turns, so
+// a small one does not wait for the whole of a large one.
+func (m *Mover) Pump() {
+	m.pumpPieces()
 	if m.reroutes.Len() > 0 {
 		m.reroute()
 	}

@@ -62,7 +62,7 @@ func (rs *Remotes) ReceivePermit(window wire.WindowID, body []byte) error {
 			a.Start()
 		}
 	}
-	rs.Pump()
+	rs.ReviewRoutes()
 	return nil
 }
 
