@@ -27,7 +27,7 @@ type Handles struct {
 func (n *Node) Handles() []Handles {
 	var handles []Handles
 	for r := range n.engine.Rails.Rails() {
-		if d, ok := r.Device.(*ofi.Worker); ok && !n.engine.Closing() {
+		if d, ok := r.Device.(*ofi.Device); ok && !n.engine.Closing() {
 			h := Handles{Device: r.Info}
 			h.Info, h.Fabric, h.Domain = d.Handles()
 			handles = append(handles, h)

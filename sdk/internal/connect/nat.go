@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/hostnet"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
@@ -29,7 +28,7 @@ type translation struct {
 
 // translate notices a listener behind a NAT, and has its link go to the address that works.
 func (c *call) translate(ctx context.Context) error {
-	private, _ := ofi.IP(c.theirs.Names[0])
+	private, _ := c.theirs.Names[0].IP()
 	dialled := addrPortOf(c.RemoteAddr()).Addr()
 	if !c.transport.Traits.Listens || len(c.theirs.Names) > 1 || !private.IsValid() || private.Addr() != c.theirs.Via || c.theirs.Via == dialled.WithZone("") {
 		return nil
@@ -51,7 +50,7 @@ func (c *call) translate(ctx context.Context) error {
 	}
 	c.nat, nat.published = nat, addrPortOf(conn.RemoteAddr()) == nat.public
 	if nat.published {
-		c.theirs.Names = []wire.Name{ofi.WithIP(c.theirs.Names[0], dialled)}
+		c.theirs.Names = []wire.Name{c.theirs.Names[0].WithIP(dialled)}
 	}
 	return conn.Close()
 }

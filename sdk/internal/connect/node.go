@@ -18,7 +18,6 @@ import (
 	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk/internal/credit"
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/peer"
@@ -171,9 +170,7 @@ func (n *Node) forget(p *peer.Peer) {
 func (m *meeting) openLinks(p *peer.Peer, names []wire.Name, dial wire.ConnID) {
 	_, theirs := m.sides()
 	for i, l := range p.Links {
-		name := names[m.pairs[i][theirs]]
-		port, _ := ofi.IP(name)
-		l.Open(rail.Target{Name: name, Port: port, Dial: dial})
+		l.Open(names[m.pairs[i][theirs]], dial)
 	}
 }
 

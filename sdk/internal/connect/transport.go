@@ -229,7 +229,7 @@ func (n *Node) openToward(t *Transport, name wire.Name) ([]*rail.Rail, error) {
 		return nil, op.Invalid(err.Error())
 	}
 	var local netip.Addr
-	if remote, ok := ofi.IP(name); ok && t.OnDemand {
+	if remote, ok := name.IP(); ok && t.OnDemand {
 		// Connecting a UDP socket sends nothing: it only asks for the route.
 		probe, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(remote))
 		if err != nil {
@@ -264,7 +264,7 @@ func pairRails(local []*rail.Rail, remote []wire.Name) []wire.Pair {
 	}
 	addrs := make([]netip.Addr, len(remote))
 	for j, name := range remote {
-		if ip, ok := ofi.IP(name); ok && local[0].Info.Addr.IsValid() {
+		if ip, ok := name.IP(); ok && local[0].Info.Addr.IsValid() {
 			addrs[j] = ip.Addr()
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/weft-fabric/weft/sdk/internal/device/ofi"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
@@ -93,14 +92,9 @@ func (p *Peer) reopen(l *rail.Link, theirs wire.Name) {
 				p.Frame(wire.LinkDown, 0, uint64(l.Index), nil)
 			}
 		} else if !p.Calls {
-			openTo(l, theirs, 0)
+			l.Open(theirs, 0)
 		}
 	})
-}
-
-func openTo(l *rail.Link, name wire.Name, dial wire.ConnID) {
-	port, _ := ofi.IP(name)
-	l.Open(rail.Target{Name: name, Port: port, Dial: dial})
 }
 
 func (p *Peer) receiveReopen(index uint64, body []byte) error {
@@ -116,7 +110,7 @@ func (p *Peer) receiveReopen(index uint64, body []byte) error {
 	case p.Calls && p.reopenings[index].stage == offered:
 		p.reopenings[index].stage = unattempted
 		dial := p.Terms.Conn
-		p.Common.Scheduler.Go(func() { openTo(l, name, dial) })
+		p.Common.Scheduler.Go(func() { l.Open(name, dial) })
 	case p.Calls, p.reopenings[index].stage == resetting: // of an attempt that has been given up
 	case p.mayReopen() && l.Spent():
 		p.reopen(l, name)

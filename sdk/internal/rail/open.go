@@ -3,7 +3,6 @@ package rail
 import (
 	"encoding/binary"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/weft-fabric/weft/sdk/internal/descriptor"
@@ -15,19 +14,11 @@ import (
 // A request to connect carries the id that the listener gave out, and the index of the link.
 const helloSize = 8 + 2
 
-// Target is the other end of a link.
-type Target struct {
-	Name wire.Name
-	// Port is the name, if that is a TCP port.
-	Port netip.AddrPort
-	// Dial is the id that the other side gave out, if this side connects. It is zero if this side waits.
-	Dial wire.ConnID
-}
-
-// Open starts to bring the link up. The caller holds no lock.
-func (l *Link) Open(to Target) {
-	r, err := l.Rail, l.Rail.Device.CheckName(to.Name)
-	if err == nil && (r.Shared || to.Dial != 0) && !r.Exclusively(func() { err = l.open(to) }) {
+// Open starts to bring the link up, to the device with a name. dial is the id that the other side
+// gave out if this side connects, and zero if it waits. The caller holds no lock.
+func (l *Link) Open(name wire.Name, dial wire.ConnID) {
+	r, err := l.Rail, l.Rail.Device.CheckName(name)
+	if err == nil && (r.Shared || dial != 0) && !r.Exclusively(func() { err = l.open(name, dial) }) {
 		err = op.ErrClosed
 	}
 	if err != nil {
@@ -39,13 +30,13 @@ func (l *Link) Open(to Target) {
 
 // All that follows needs the rail's lock, except Rivals.
 
-func (l *Link) open(to Target) error {
+func (l *Link) open(name wire.Name, dial wire.ConnID) error {
 	r := l.Rail
 	if r.broken != nil {
 		return fmt.Errorf("device %s has failed: %w", r.Info.Name, r.broken)
 	}
 	if d, ok := r.Device.(device.Displacer); ok {
-		if old := d.Displaced(to.Name); old != nil {
+		if old := d.Displaced(name); old != nil {
 			for _, rival := range r.linksAt(old) {
 				r.hold(rival.owner)
 				rival.peer.End(fmt.Errorf("%w: another process has taken its place", op.ErrPeerLost))
@@ -54,14 +45,15 @@ func (l *Link) open(to Target) error {
 			d.Evict(old)
 		}
 	}
-	hello := binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint64(nil, uint64(to.Dial)), uint16(l.Index))
-	route, err := r.Device.OpenLink(to.Name, hello)
+	hello := binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint64(nil, uint64(dial)), uint16(l.Index))
+	route, err := r.Device.OpenLink(name, hello)
 	if err != nil {
 		return err
 	}
 	if err = l.adopt(route); err == nil && r.Shared && l.state == Opening {
 		if r.Listens {
-			l.movePort(to.Port)
+			port, _ := name.IP()
+			l.movePort(port)
 		}
 		l.up()
 	}

@@ -2,10 +2,8 @@ package ofi
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/weft-fabric/weft/config"
@@ -20,34 +18,12 @@ const (
 	efaIdentity = 18
 )
 
-// IP reads a name that is a sockaddr_in or a sockaddr_in6.
-func IP(name wire.Name) (netip.AddrPort, bool) {
-	var addr netip.Addr
-	switch {
-	case len(name) == 16 && binary.LittleEndian.Uint16(name) == 2:
-		addr = netip.AddrFrom4([4]byte(name[4:]))
-	case len(name) == 28 && binary.LittleEndian.Uint16(name) == 10:
-		addr = netip.AddrFrom16([16]byte(name[8:]))
-	default:
-		return netip.AddrPort{}, false
-	}
-	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(name[2:])), true
-}
-
-// WithIP returns an IP name that has another host's address, and the same port.
-func WithIP(name wire.Name, addr netip.Addr) wire.Name {
-	if addr.Is4() {
-		return slices.Concat(wire.Name{2, 0}, name[2:4], addr.AsSlice(), make([]byte, 8))
-	}
-	return slices.Concat(wire.Name{10, 0}, name[2:4], make([]byte, 4), addr.AsSlice(), make([]byte, 4))
-}
-
 // inOwnZone gives a link-local name this device's zone. The one that it came with
 // numbers an interface of the other host.
-func (w *Worker) inOwnZone(name wire.Name) wire.Name {
+func (d *Device) inOwnZone(name wire.Name) wire.Name {
 	const zoneAt = 24
-	if ip, _ := IP(name); w.traits.UsesIP && ip.Addr().Is6() && ip.Addr().IsLinkLocalUnicast() {
-		return slices.Concat(name[:zoneAt], w.name[zoneAt:])
+	if ip, _ := name.IP(); d.traits.UsesIP && ip.Addr().Is6() && ip.Addr().IsLinkLocalUnicast() {
+		return slices.Concat(name[:zoneAt], d.name[zoneAt:])
 	}
 	return name
 }
@@ -57,7 +33,7 @@ func (w *Worker) inOwnZone(name wire.Name) wire.Name {
 func CheckName(provider config.Provider, name wire.Name) error {
 	switch provider {
 	case config.TCP, config.Verbs:
-		ip, ok := IP(name)
+		ip, ok := name.IP()
 		if !ok {
 			return fmt.Errorf("a fabric address of %d bytes is not one of %s, which has IP socket addresses of 16 or 28", len(name), provider)
 		}
@@ -78,7 +54,7 @@ func CheckName(provider config.Provider, name wire.Name) error {
 
 // DescribeName returns a checked name in a form fit to print.
 func DescribeName(provider config.Provider, name wire.Name) string {
-	if ip, ok := IP(name); ok && (provider == config.TCP || provider == config.Verbs) {
+	if ip, ok := name.IP(); ok && (provider == config.TCP || provider == config.Verbs) {
 		return ip.String()
 	}
 	return hex.EncodeToString(name)
@@ -86,58 +62,58 @@ func DescribeName(provider config.Provider, name wire.Name) string {
 
 // Address is an entry of the address vector. Peers at one endpoint share it.
 type Address struct {
-	worker  *Worker
+	device  *Device
 	name    wire.Name
 	addr    sys.Addr
 	holders int
 	evicted bool
 }
 
-func (w *Worker) identity(name wire.Name) string {
-	if w.traits.ReusesNames {
+func (d *Device) identity(name wire.Name) string {
+	if d.traits.ReusesNames {
 		return string(name[:efaIdentity])
 	}
-	return DescribeName(w.provider, name)
+	return DescribeName(d.provider, name)
 }
 
 // Displaced returns the entry of a process that must be gone, since a checked
 // name has taken over its queue pair. It must be evicted before OpenLink.
-func (w *Worker) Displaced(name wire.Name) device.Link {
-	if old := w.addresses[w.identity(name)]; old != nil && w.traits.ReusesNames && !bytes.Equal(old.name, name) {
+func (d *Device) Displaced(name wire.Name) device.Link {
+	if old := d.addresses[d.identity(name)]; old != nil && d.traits.ReusesNames && !bytes.Equal(old.name, name) {
 		return old
 	}
 	return nil
 }
 
 // Evict implements [device.Displacer].
-func (*Worker) Evict(link device.Link) { link.(*Address).Evict() }
+func (*Device) Evict(link device.Link) { link.(*Address).Evict() }
 
 // lookUp returns the entry for a checked name.
-func (w *Worker) lookUp(name wire.Name) (*Address, error) {
-	if a := w.addresses[w.identity(name)]; a != nil {
+func (d *Device) lookUp(name wire.Name) (*Address, error) {
+	if a := d.addresses[d.identity(name)]; a != nil {
 		a.holders++
 		return a, nil
 	}
-	if w.traits.UsesIP && len(name) != len(w.name) {
+	if d.traits.UsesIP && len(name) != len(d.name) {
 		return nil, errFamily
 	}
-	name = w.inOwnZone(name)
-	addr, err := w.insert(name)
+	name = d.inOwnZone(name)
+	addr, err := d.insert(name)
 	if err != nil {
 		return nil, err
 	}
-	a := &Address{worker: w, name: bytes.Clone(name), addr: addr, holders: 1}
-	w.addresses[w.identity(name)] = a
+	a := &Address{device: d, name: bytes.Clone(name), addr: addr, holders: 1}
+	d.addresses[d.identity(name)] = a
 	return a, nil
 }
 
-func (w *Worker) insert(name wire.Name) (addr sys.Addr, err error) {
+func (d *Device) insert(name wire.Name) (addr sys.Addr, err error) {
 	padded := sys.CBytes(append(bytes.Clone(name), make([]byte, wire.MaxName)...))
 	defer sys.Free(padded)
-	if count, err := sys.AvInsert(w.av, padded, 1, &addr, 0, nil); err != nil {
+	if count, err := sys.AvInsert(d.av, padded, 1, &addr, 0, nil); err != nil {
 		return 0, fmt.Errorf("fi_av_insert: %w", err)
 	} else if count != 1 || addr == sys.FI_ADDR_NOTAVAIL {
-		return 0, w.explainRefusedAddress()
+		return 0, d.explainRefusedAddress()
 	}
 	return addr, nil
 }
@@ -146,11 +122,11 @@ func (w *Worker) insert(name wire.Name) (addr sys.Addr, err error) {
 // itself after a refused access. The second insertion keeps the fi_addr valid
 // across the removal.
 func (a *Address) Reconnect() {
-	if a.evicted || !keepsBrokenConnections(a.worker.provider) {
+	if a.evicted || !keepsBrokenConnections(a.device.provider) {
 		return
 	}
-	if addr, err := a.worker.insert(a.name); err == nil {
-		_ = sys.AvRemove(a.worker.av, &addr, 1, 0) // at worst the connection stays broken
+	if addr, err := a.device.insert(a.name); err == nil {
+		_ = sys.AvRemove(a.device.av, &addr, 1, 0) // at worst the connection stays broken
 	}
 }
 
@@ -163,9 +139,9 @@ func (a *Address) Close() {
 
 // Evict removes the entry now. Nothing may be posted to it afterwards.
 func (a *Address) Evict() {
-	if w := a.worker; !a.evicted {
+	if d := a.device; !a.evicted {
 		a.evicted = true
-		delete(w.addresses, w.identity(a.name))
-		_ = sys.AvRemove(w.av, &a.addr, 1, 0) // at worst the entry stays, unused
+		delete(d.addresses, d.identity(a.name))
+		_ = sys.AvRemove(d.av, &a.addr, 1, 0) // at worst the entry stays, unused
 	}
 }

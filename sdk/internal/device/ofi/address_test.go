@@ -60,7 +60,7 @@ func FuzzCheckName(f *testing.F) {
 		for _, provider := range []config.Provider{config.TCP, config.EFADirect, config.Other("cxi")} {
 			if CheckName(provider, name) == nil {
 				assert.LessOrEqual(t, len(name), wire.MaxName)
-				assert.NotEmpty(t, (&Worker{provider: provider}).identity(name))
+				assert.NotEmpty(t, (&Device{provider: provider}).identity(name))
 			}
 		}
 	})

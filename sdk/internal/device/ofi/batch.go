@@ -41,7 +41,7 @@ type writeArgs struct {
 	remote sys.RmaIov
 }
 
-// shared is all that C reads or writes for a worker. It is mapped, not Go's.
+// shared is all that C reads or writes for a device. It is mapped, not Go's.
 type shared struct {
 	header  cBatch
 	calls   [device.MaxBatch]cCall
@@ -106,35 +106,35 @@ func newFault(code int32, text string) *device.Fault {
 }
 
 // Run implements [device.Device], with one call into C.
-func (w *Worker) Run(posts []device.Post, patient bool) []device.Completion {
-	m := w.memory
+func (d *Device) Run(posts []device.Post, patient bool) []device.Completion {
+	m := d.memory
 	for i := range posts {
-		w.encode(i, &posts[i])
+		d.encode(i, &posts[i])
 	}
-	if len(w.queues) > 1 {
-		w.nextQueue()
+	if len(d.queues) > 1 {
+		d.nextQueue()
 	}
 	m.header = cBatch{
-		calls: addressOf(&m.calls), count: uint64(len(posts)), read: w.cq.Ops.Read,
-		cq: addressOf(w.cq), entries: addressOf(&m.entries), room: device.MaxBatch, polls: 1,
+		calls: addressOf(&m.calls), count: uint64(len(posts)), read: d.cq.Ops.Read,
+		cq: addressOf(d.cq), entries: addressOf(&m.entries), room: device.MaxBatch, polls: 1,
 	}
 	if patient {
-		m.header.polls = uint64(w.traits.Polls)
+		m.header.polls = uint64(d.traits.Polls)
 	}
-	completions, n := w.completions[:0], run(&m.header)
+	completions, n := d.completions[:0], run(&m.header)
 	for i := 0; m.header.refused != 0 && i < len(posts); i++ {
 		posts[i].Err = outcome(m.calls[i].result)
 	}
-	if len(w.queues) > 1 && foundNothing(n) {
-		n = w.pollOtherQueues()
+	if len(d.queues) > 1 && foundNothing(n) {
+		n = d.pollOtherQueues()
 	}
 	for i := range max(n, 0) {
-		if c, ok := w.context(*word(&m.entries[i].OpContext)); ok {
+		if c, ok := d.context(*word(&m.entries[i].OpContext)); ok {
 			completions = append(completions, device.Completion{Context: c, Len: toInt(m.entries[i].Len)})
 		}
 	}
-	if w.more = n > 0; n == -int(sys.FI_EAVAIL) {
-		completions, w.more = w.readFaults(completions), true
+	if d.more = n > 0; n == -int(sys.FI_EAVAIL) {
+		completions, d.more = d.readFaults(completions), true
 	}
 	return completions
 }
@@ -149,15 +149,15 @@ func outcome(result int64) error {
 	return sys.ErrnoOf(int(result))
 }
 
-func (w *Worker) readFaults(completions []device.Completion) []device.Completion {
-	m := w.memory
+func (d *Device) readFaults(completions []device.Completion) []device.Completion {
+	m := d.memory
 	for range device.MaxBatch {
 		m.fault = sys.CqErrEntry{ErrData: unsafe.Pointer(&m.detail), ErrDataSize: uint64(len(m.detail))}
-		if n, err := sys.CqReaderr(w.cq, &m.fault, 0); err != nil || n == 0 {
+		if n, err := sys.CqReaderr(d.cq, &m.fault, 0); err != nil || n == 0 {
 			break
 		}
 		// An entry with no context is about an injected packet, which is sent again anyway.
-		c, ok := w.context(*word(&m.fault.OpContext))
+		c, ok := d.context(*word(&m.fault.OpContext))
 		if !ok {
 			continue
 		}
@@ -166,7 +166,7 @@ func (w *Worker) readFaults(completions []device.Completion) []device.Completion
 			if m.fault.ErrDataSize == 0 {
 				m.fault.ErrData = nil
 			}
-			text = sys.CqStrerror(w.cq, m.fault.ProvErrno, m.fault.ErrData, &m.text[0], uint64(len(m.text)))
+			text = sys.CqStrerror(d.cq, m.fault.ProvErrno, m.fault.ErrData, &m.text[0], uint64(len(m.text)))
 		}
 		completions = append(completions, device.Completion{Context: c, Err: newFault(m.fault.Err, text)})
 	}
@@ -174,4 +174,4 @@ func (w *Worker) readFaults(completions []device.Completion) []device.Completion
 }
 
 // More reports whether the last Run may have left completions in the queue.
-func (w *Worker) More() bool { return w.more }
+func (d *Device) More() bool { return d.more }

@@ -9,14 +9,14 @@ import (
 )
 
 // route returns the endpoint and the address that a link's posts take.
-func (w *Worker) route(link device.Link) (*sys.FidEp, sys.Addr) {
+func (d *Device) route(link device.Link) (*sys.FidEp, sys.Addr) {
 	switch link := link.(type) {
 	case *Endpoint:
 		return link.ep, sys.FI_ADDR_UNSPEC
 	case *Address:
-		return w.shared.ep, link.addr
+		return d.shared.ep, link.addr
 	}
-	return w.shared.ep, sys.FI_ADDR_UNSPEC
+	return d.shared.ep, sys.FI_ADDR_UNSPEC
 }
 
 func (c *cCall) set(function sys.Func, args ...uintptr) {
@@ -24,16 +24,16 @@ func (c *cCall) set(function sys.Func, args ...uintptr) {
 }
 
 // encode fills in the i-th call of the batch, or its refusal if the memory could not be registered here.
-func (w *Worker) encode(i int, p *device.Post) {
-	ep, to := w.route(p.Link)
-	call, context := &w.memory.calls[i], w.pointer(p.Context)
+func (d *Device) encode(i int, p *device.Post) {
+	ep, to := d.route(p.Link)
+	call, context := &d.memory.calls[i], d.pointer(p.Context)
 	local, length, desc := addressOf(unsafe.SliceData(p.Local)), uintptr(len(p.Local)), uintptr(p.Desc)
 	if call.follows = 0; p.Follows {
 		call.follows = 1
 	}
-	p.MayInject = p.MayInject && w.traits.Inject && len(p.Local) <= w.limits.Inject
+	p.MayInject = p.MayInject && d.traits.Inject && len(p.Local) <= d.limits.Inject
 	switch {
-	case desc == 0 && w.limits.Pins:
+	case desc == 0 && d.limits.Pins:
 		call.count, call.result = 0, -int64(sys.FI_EIO)
 	case p.MayInject:
 		call.set(ep.Msg.Inject, addressOf(ep), local, length, uintptr(to))
@@ -44,14 +44,14 @@ func (w *Worker) encode(i int, p *device.Post) {
 	case p.Verb == device.Read:
 		call.set(ep.Rma.Read, addressOf(ep), local, length, desc, uintptr(to), uintptr(p.Address), uintptr(p.Key), context)
 	case p.Verb == device.Write:
-		a := &w.memory.writes[i]
+		a := &d.memory.writes[i]
 		*word(&a.local.Base), a.local.Len, a.desc = local, uint64(length), sys.Desc(desc)
 		a.remote = sys.RmaIov{Addr: uint64(p.Address), Len: uint64(length), Key: uint64(p.Key)}
 		*word(&a.msg.MsgIov), *word(&a.msg.Desc), *word(&a.msg.RmaIov) = addressOf(&a.local), addressOf(&a.desc), addressOf(&a.remote)
 		a.msg.IovCount, a.msg.RmaIovCount, a.msg.Addr, *word(&a.msg.Context) = 1, 1, to, context
 		call.set(ep.Rma.Writemsg, addressOf(ep), addressOf(&a.msg), sys.FI_COMPLETION|sys.FI_DELIVERY_COMPLETE)
 	default:
-		w.encodeAtomic(call, p, ep, to)
+		d.encodeAtomic(call, p, ep, to)
 	}
 }
 
@@ -67,10 +67,10 @@ func datatypeOf(a device.Atomic) sys.Datatype {
 	return sys.FI_UINT64
 }
 
-func (w *Worker) encodeAtomic(call *cCall, p *device.Post, ep *sys.FidEp, to sys.Addr) {
-	words, desc, context := addressOf(&p.Local[0]), uintptr(p.Desc), w.pointer(p.Context)
+func (d *Device) encodeAtomic(call *cCall, p *device.Post, ep *sys.FidEp, to sys.Addr) {
+	words, desc, context := addressOf(&p.Local[0]), uintptr(p.Desc), d.pointer(p.Context)
 	operand, expected, result := words+device.OperandAt, words+device.ExpectedAt, words+device.ResultAt
-	if w.operands == byValue {
+	if d.operands == byValue {
 		operand = uintptr(binary.LittleEndian.Uint64(p.Local[device.OperandAt:]))
 		expected = uintptr(binary.LittleEndian.Uint64(p.Local[device.ExpectedAt:]))
 	}
@@ -84,12 +84,12 @@ func (w *Worker) encodeAtomic(call *cCall, p *device.Post, ep *sys.FidEp, to sys
 		uintptr(to), uintptr(p.Address), uintptr(p.Key), datatype, op, context)
 }
 
-func (w *Worker) findAtomics() {
-	if !w.traits.Atomics || !w.limits.Atomics {
+func (d *Device) findAtomics() {
+	if !d.traits.Atomics || !d.limits.Atomics {
 		return
 	}
-	w.traits.AtomicsStall = len(softRoCE(w.limits.Domain)) > 0
-	w.atomics = make(map[device.Atomic]bool)
+	d.traits.AtomicsStall = len(softRoCE(d.limits.Domain)) > 0
+	d.atomics = make(map[device.Atomic]bool)
 	for op, code := range atomicOps {
 		flags := uint64(sys.FI_FETCH_ATOMIC)
 		if code == sys.FI_CSWAP {
@@ -98,7 +98,7 @@ func (w *Worker) findAtomics() {
 		for _, width := range []uint8{4, 8} {
 			var attr sys.AtomicAttr
 			a := device.Atomic{Op: device.AtomicOp(op), Width: width}
-			w.atomics[a] = sys.QueryAtomic(w.domain, datatypeOf(a), code, &attr, flags) == nil && attr.Count > 0
+			d.atomics[a] = sys.QueryAtomic(d.domain, datatypeOf(a), code, &attr, flags) == nil && attr.Count > 0
 		}
 	}
 }

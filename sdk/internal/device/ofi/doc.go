@@ -1,4 +1,4 @@
-// Package ofi is the SDK's only door to libfabric. A Worker is a [device.Device]: it owns
+// Package ofi is the SDK's only door to libfabric. A Device is a [device.Device]: it owns
 // one domain with its queues and endpoints, posts and reaps in batches, registers memory,
 // and sleeps until the provider has work.
 //

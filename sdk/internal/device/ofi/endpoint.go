@@ -15,7 +15,7 @@ import (
 
 // Endpoint is a libfabric endpoint.
 type Endpoint struct {
-	worker *Worker
+	device *Device
 	ep     *sys.FidEp
 	queue  *queue         // if the device has several
 	remote netip.AddrPort // if it is connected
@@ -23,20 +23,20 @@ type Endpoint struct {
 }
 
 // newEndpoint opens and enables an endpoint. other is its address vector or event queue.
-func (w *Worker) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) {
-	e := &Endpoint{worker: w}
-	if w.addsQueues() {
+func (d *Device) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) {
+	e := &Endpoint{device: d}
+	if d.addsQueues() {
 		// libfabric 1.17 sets aside this much of the completion queue, and sends get only what is left.
-		info.RxAttr.Size = min(info.RxAttr.Size, uint64(w.traits.Receives))
+		info.RxAttr.Size = min(info.RxAttr.Size, uint64(d.traits.Receives))
 	}
-	if err := sys.Endpoint(w.domain, info, &e.ep, nil); err != nil {
+	if err := sys.Endpoint(d.domain, info, &e.ep, nil); err != nil {
 		return nil, fmt.Errorf("fi_endpoint: %w", err)
 	}
-	w.endpoints[&e.ep.Fid] = e
+	d.endpoints[&e.ep.Fid] = e
 	err := runAll(
 		call{"fi_ep_bind", func() error {
-			if w.traits.Aborts {
-				if err := sys.EpBind(e.ep, &w.eq.Fid, 0); err != nil {
+			if d.traits.Aborts {
+				if err := sys.EpBind(e.ep, &d.eq.Fid, 0); err != nil {
 					return err
 				}
 			}
@@ -55,8 +55,8 @@ func (w *Worker) newEndpoint(info *sys.Info, other *sys.Fid) (*Endpoint, error) 
 // then, and would free it again at the close.
 func (e *Endpoint) enable() error {
 	err := sys.Enable(e.ep)
-	if err != nil && e.worker.layered() {
-		delete(e.worker.endpoints, &e.ep.Fid)
+	if err != nil && e.device.layered() {
+		delete(e.device.endpoints, &e.ep.Fid)
 		e.ep = nil
 	}
 	return err
@@ -66,7 +66,7 @@ func (e *Endpoint) enable() error {
 // only some providers complete them.
 func (e *Endpoint) Close() {
 	if e.ep != nil {
-		delete(e.worker.endpoints, &e.ep.Fid)
+		delete(e.device.endpoints, &e.ep.Fid)
 		_ = sys.Close(&e.ep.Fid) // it fails only for objects bound to the endpoint, and there are none
 		if e.ep = nil; e.queue != nil {
 			e.queue.endpoints--
@@ -75,11 +75,11 @@ func (e *Endpoint) Close() {
 }
 
 // OpenLink implements [device.Device].
-func (w *Worker) OpenLink(name wire.Name, hello []byte) (link device.Link, err error) {
-	if w.shared != nil {
-		link, err = w.lookUp(name)
+func (d *Device) OpenLink(name wire.Name, hello []byte) (link device.Link, err error) {
+	if d.shared != nil {
+		link, err = d.lookUp(name)
 	} else {
-		link, err = w.dial(name, hello)
+		link, err = d.dial(name, hello)
 	}
 	if err != nil {
 		return nil, err
@@ -88,14 +88,14 @@ func (w *Worker) OpenLink(name wire.Name, hello []byte) (link device.Link, err e
 }
 
 // dial starts to connect to a peer's passive endpoint.
-func (w *Worker) dial(name wire.Name, data []byte) (e *Endpoint, err error) {
-	if len(name) != len(w.name) {
+func (d *Device) dial(name wire.Name, data []byte) (e *Endpoint, err error) {
+	if len(name) != len(d.name) {
 		return nil, errFamily
 	}
 	if err := descriptor.Need(1); err != nil {
 		return nil, err
 	}
-	socket := w.connecting(func() { e, err = w.connect(w.inOwnZone(name), data) }, func(s descriptor.Socket) bool {
+	socket := d.connecting(func() { e, err = d.connect(d.inOwnZone(name), data) }, func(s descriptor.Socket) bool {
 		if err != nil {
 			return false
 		}
@@ -108,8 +108,8 @@ func (w *Worker) dial(name wire.Name, data []byte) (e *Endpoint, err error) {
 	return e, err
 }
 
-func (w *Worker) connect(name wire.Name, data []byte) (*Endpoint, error) {
-	info, err := sys.Dupinfo(w.info)
+func (d *Device) connect(name wire.Name, data []byte) (*Endpoint, error) {
+	info, err := sys.Dupinfo(d.info)
 	if err != nil {
 		return nil, err
 	}
@@ -117,11 +117,11 @@ func (w *Worker) connect(name wire.Name, data []byte) (*Endpoint, error) {
 	clear((*sys.Sockaddr)(info.SrcAddr).Data[:2]) // the port is the passive endpoint's
 	sys.Free(info.DestAddr)
 	info.DestAddr, info.DestAddrlen, info.Handle = sys.CBytes(name), uint64(len(name)), nil
-	e, err := w.newEndpoint(info, &w.eq.Fid)
+	e, err := d.newEndpoint(info, &d.eq.Fid)
 	if err != nil {
 		return nil, err
 	}
-	e.remote, _ = IP(name)
+	e.remote, _ = name.IP()
 	if err := sys.Connect(e.ep, info.DestAddr, unsafe.Pointer(&data[0]), uint64(len(data))); err != nil {
 		e.Close()
 		return nil, fmt.Errorf("fi_connect: %w", err)
@@ -135,7 +135,7 @@ var errFamily = errors.New("the peer's fabric address is of another kind than th
 // the next call of NextEvent.
 type Request struct {
 	hello  []byte
-	worker *Worker
+	device *Device
 	info   *sys.Info
 }
 
@@ -145,11 +145,11 @@ func (r *Request) Hello() []byte { return r.hello }
 // Accept opens an endpoint for the request. An Event says when it is connected.
 func (r *Request) Accept() (device.Link, error) {
 	defer sys.Freeinfo(r.info)
-	e, err := r.worker.newEndpoint(r.info, &r.worker.eq.Fid)
+	e, err := r.device.newEndpoint(r.info, &r.device.eq.Fid)
 	if err != nil {
 		return nil, err
 	}
-	if r.worker.traits.Listens {
+	if r.device.traits.Listens {
 		remote := (*sys.Sockaddr)(r.info.DestAddr).AddrPort()
 		e.remote = netip.AddrPortFrom(remote.Addr().WithZone(""), remote.Port())
 	}
@@ -162,7 +162,7 @@ func (r *Request) Accept() (device.Link, error) {
 
 // Reject turns the request down.
 func (r *Request) Reject() {
-	_ = sys.Reject(r.worker.passive, r.info.Handle, nil, 0) // the stranger may have left already
+	_ = sys.Reject(r.device.passive, r.info.Handle, nil, 0) // the stranger may have left already
 	sys.Freeinfo(r.info)
 }
 
@@ -175,33 +175,33 @@ type eventBuffer struct {
 }
 
 // NextEvent returns the next connection event, if there is one.
-func (w *Worker) NextEvent() (device.Event, bool) {
+func (d *Device) NextEvent() (device.Event, bool) {
 	var kind uint32
-	buffer := &w.memory.event
+	buffer := &d.memory.event
 	var size int
 	var err error
-	w.accepting(func() { size, err = sys.EqRead(w.eq, &kind, unsafe.Pointer(buffer), uint64(unsafe.Sizeof(*buffer)), 0) })
+	d.accepting(func() { size, err = sys.EqRead(d.eq, &kind, unsafe.Pointer(buffer), uint64(unsafe.Sizeof(*buffer)), 0) })
 	switch {
 	case errors.Is(err, sys.FI_EAVAIL):
-		return w.nextFailure()
+		return d.nextFailure()
 	case err != nil:
 		return device.Event{}, false
 	case kind == sys.FI_CONNREQ:
 		data := slices.Clone(buffer.data[:max(size-int(unsafe.Sizeof(buffer.entry)), 0)])
-		return device.Event{Request: &Request{hello: data, worker: w, info: buffer.entry.Info}}, true
+		return device.Event{Request: &Request{hello: data, device: d, info: buffer.entry.Info}}, true
 	case kind == sys.FI_CONNECTED:
-		return device.Event{Link: w.endpoints[buffer.entry.Fid]}, true
+		return device.Event{Link: d.endpoints[buffer.entry.Fid]}, true
 	case kind == sys.FI_SHUTDOWN:
-		return device.Event{Link: w.endpoints[buffer.entry.Fid], Err: errHungUp}, true
+		return device.Event{Link: d.endpoints[buffer.entry.Fid], Err: errHungUp}, true
 	}
 	return device.Event{}, true
 }
 
-func (w *Worker) nextFailure() (device.Event, bool) {
-	entry, detail := &w.memory.eventFault, &w.memory.detail
+func (d *Device) nextFailure() (device.Event, bool) {
+	entry, detail := &d.memory.eventFault, &d.memory.detail
 	*entry = sys.EqErrEntry{ErrData: unsafe.Pointer(detail), ErrDataSize: uint64(len(detail))}
-	if _, err := sys.EqReaderr(w.eq, entry, 0); err != nil {
+	if _, err := sys.EqReaderr(d.eq, entry, 0); err != nil {
 		return device.Event{}, false
 	}
-	return device.Event{Link: w.endpoints[entry.Fid], Err: fmt.Errorf("connect: %w", newFault(entry.Err, ""))}, true
+	return device.Event{Link: d.endpoints[entry.Fid], Err: fmt.Errorf("connect: %w", newFault(entry.Err, ""))}, true
 }

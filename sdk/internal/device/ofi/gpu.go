@@ -38,25 +38,25 @@ func askForGPUs(provider config.Provider, endpoint config.Endpoint, source Sourc
 }
 
 // ReachesGPUs implements [device.GPURegistrar].
-func (w *Worker) ReachesGPUs() error {
-	if library, _ := sys.Library(); w.info.Caps&sys.FI_HMEM == 0 {
-		return fmt.Errorf("libfabric %v offers no FI_HMEM on %s; it must be built with CUDA support, for a NIC that has GPUDirect RDMA", library.Version, w.limits.Domain)
+func (d *Device) ReachesGPUs() error {
+	if library, _ := sys.Library(); d.info.Caps&sys.FI_HMEM == 0 {
+		return fmt.Errorf("libfabric %v offers no FI_HMEM on %s; it must be built with CUDA support, for a NIC that has GPUDirect RDMA", library.Version, d.limits.Domain)
 	}
 	return nil
 }
 
 // RegisterGPU implements [device.GPURegistrar]. It gives a dmabuf where both sides know
 // of those, and otherwise the address, which needs the kernel's peer-memory module.
-func (w *Worker) RegisterGPU(on gpu.GPU, p gpu.Pointer, length int, access device.Access) (r device.Registration, err error) {
+func (d *Device) RegisterGPU(on gpu.GPU, p gpu.Pointer, length int, access device.Access) (r device.Registration, err error) {
 	start := *(*unsafe.Pointer)(unsafe.Pointer(&p))
-	attr := sys.MrAttr{IovCount: 1, Access: flagsOf(access), RequestedKey: wire.Random() & w.keyMask, Iface: sys.FI_HMEM_CUDA}
+	attr := sys.MrAttr{IovCount: 1, Access: flagsOf(access), RequestedKey: wire.Random() & d.keyMask, Iface: sys.FI_HMEM_CUDA}
 	*attr.Device.Cuda() = int32(on.Info().Ordinal)
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	// libfabric calls the driver, and sets no context for that.
 	register := func(flags uint64) (err error) {
 		entered := on.Enter(func() {
-			r, err = w.enrol(start, length, 0, access, func(mr **sys.FidMr) error { return sys.MrRegattr(w.domain, &attr, flags, mr) })
+			r, err = d.enrol(start, length, 0, access, func(mr **sys.FidMr) error { return sys.MrRegattr(d.domain, &attr, flags, mr) })
 		})
 		return errors.Join(entered, err)
 	}

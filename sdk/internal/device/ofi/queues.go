@@ -17,14 +17,14 @@ type queue struct {
 	endpoints int
 }
 
-func (w *Worker) addsQueues() bool { return w.traits.Hardware && w.traits.FewReceives }
+func (d *Device) addsQueues() bool { return d.traits.Hardware && d.traits.FewReceives }
 
 // bindQueue binds an endpoint to a completion queue that has room for it.
 func (e *Endpoint) bindQueue() error {
-	w := e.worker
-	cq := w.cq
-	if w.addsQueues() {
-		q, err := w.queueWithRoom()
+	d := e.device
+	cq := d.cq
+	if d.addsQueues() {
+		q, err := d.queueWithRoom()
 		if err != nil {
 			return err
 		}
@@ -34,37 +34,37 @@ func (e *Endpoint) bindQueue() error {
 	return sys.EpBind(e.ep, &cq.Fid, sys.FI_TRANSMIT|sys.FI_RECV)
 }
 
-func (w *Worker) queueWithRoom() (*queue, error) {
-	for _, q := range w.queues {
+func (d *Device) queueWithRoom() (*queue, error) {
+	for _, q := range d.queues {
 		if q.endpoints < endpointsPerQueue {
 			return q, nil
 		}
 	}
-	if polled := w.cq; len(w.queues) > 0 {
-		wakes := w.wakes.Load()
-		if err := w.openQueue(); err != nil {
-			w.cq = polled
-			return nil, fmt.Errorf("open another completion queue: %w", w.explainLimit(err))
+	if polled := d.cq; len(d.queues) > 0 {
+		wakes := d.wakes.Load()
+		if err := d.openQueue(); err != nil {
+			d.cq = polled
+			return nil, fmt.Errorf("open another completion queue: %w", d.explainLimit(err))
 		}
-		w.wakes.Store(wakes && w.wakes.Load())
-		w.Interrupt() // a wait that is under way has not armed the new queue
+		d.wakes.Store(wakes && d.wakes.Load())
+		d.Interrupt() // a wait that is under way has not armed the new queue
 	}
-	w.queues = append(w.queues, &queue{cq: w.cq})
-	return w.queues[len(w.queues)-1], nil
+	d.queues = append(d.queues, &queue{cq: d.cq})
+	return d.queues[len(d.queues)-1], nil
 }
 
 // nextQueue has the next poll read another queue, so that none starves.
-func (w *Worker) nextQueue() {
-	w.polled = (w.polled + 1) % len(w.queues)
-	w.cq = w.queues[w.polled].cq
+func (d *Device) nextQueue() {
+	d.polled = (d.polled + 1) % len(d.queues)
+	d.cq = d.queues[d.polled].cq
 }
 
 // pollOtherQueues follows a poll that found nothing. It returns what fi_cq_read did for the last queue that it tried.
-func (w *Worker) pollOtherQueues() (n int) {
-	header := &w.memory.header
-	for range len(w.queues) - 1 {
-		w.nextQueue()
-		header.count, header.polls, header.cq = 0, 1, addressOf(w.cq)
+func (d *Device) pollOtherQueues() (n int) {
+	header := &d.memory.header
+	for range len(d.queues) - 1 {
+		d.nextQueue()
+		header.count, header.polls, header.cq = 0, 1, addressOf(d.cq)
 		if n = run(header); !foundNothing(n) {
 			break
 		}

@@ -32,19 +32,19 @@ var operandForms sync.Map
 
 // verifyAtomics withdraws the device's atomics unless they prove right on a connection to itself.
 // A release number cannot tell, since distributions patch, and some devices answer in big-endian.
-func (w *Worker) verifyAtomics() {
-	if form, passed := operandForms.Load(w.limits.Domain); passed {
-		w.operands = form.(operandForm)
+func (d *Device) verifyAtomics() {
+	if form, passed := operandForms.Load(d.limits.Domain); passed {
+		d.operands = form.(operandForm)
 		return
 	}
-	// Another worker runs the test, so that no peer meets it and nothing of it completes later.
-	form, err := selfTest(w.provider, Source{Domain: w.limits.Domain, Addr: netip.AddrPortFrom(w.limits.Addr, 0)})
+	// Another device runs the test, so that no peer meets it and nothing of it completes later.
+	form, err := selfTest(d.provider, Source{Domain: d.limits.Domain, Addr: netip.AddrPortFrom(d.limits.Addr, 0)})
 	if err != nil {
-		w.capabilities.NativeAtomics, w.capabilities.AtomicsFault = nil, err
+		d.capabilities.NativeAtomics, d.capabilities.AtomicsFault = nil, err
 		return
 	}
-	w.operands = form
-	operandForms.Store(w.limits.Domain, form)
+	d.operands = form
+	operandForms.Store(d.limits.Domain, form)
 }
 
 func selfTest(provider config.Provider, source Source) (form operandForm, err error) {
@@ -53,17 +53,17 @@ func selfTest(provider config.Provider, source Source) (form operandForm, err er
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, unix.Munmap(page)) }()
-	w, err := openWorker(provider, config.EndpointMsg, source)
+	d, err := openDevice(provider, config.EndpointMsg, source)
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, w.Close()) }()
-	r, err := w.Register(page, device.Origin|device.Target|device.RemoteRead|device.RemoteWrite)
+	defer func() { err = errors.Join(err, d.Close()) }()
+	r, err := d.Register(page, device.Origin|device.Target|device.RemoteRead|device.RemoteWrite)
 	if err != nil {
 		return 0, err
 	}
 	deadline := time.Now().Add(selfTestLimit)
-	link, err := w.connectToSelf(deadline)
+	link, err := d.connectToSelf(deadline)
 	if err != nil {
 		return 0, fmt.Errorf("connect the device to itself: %w", err)
 	}
@@ -71,9 +71,9 @@ func selfTest(provider config.Provider, source Source) (form operandForm, err er
 	words := (*device.AtomicWords)(page)
 	return judgeAtomics(page[wordAt:], uint64(addressOf(&page[device.OperandAt])),
 		func(form operandForm, op device.AtomicOp, operand, expected uint64) (uint64, error) {
-			w.operands = form
+			d.operands = form
 			words.Prepare(operand, expected)
-			err := w.complete(device.Post{
+			err := d.complete(device.Post{
 				Verb: device.FetchAtomic, Atomic: device.Atomic{Op: op, Width: 8}, Link: link,
 				Local: words[:], Desc: r.Desc, Address: r.Base + wordAt, Key: r.Key,
 			}, deadline)
@@ -115,7 +115,7 @@ func judgeAtomics(word []byte, pointer uint64, do atomicCall) (form operandForm,
 }
 
 // await calls step until it is done, and sleeps while the device has nothing.
-func (w *Worker) await(deadline time.Time, step func() (done bool, err error)) error {
+func (d *Device) await(deadline time.Time, step func() (done bool, err error)) error {
 	for {
 		if done, err := step(); done || err != nil {
 			return err
@@ -123,22 +123,22 @@ func (w *Worker) await(deadline time.Time, step func() (done bool, err error)) e
 		if time.Now().After(deadline) {
 			return errors.New("the device did not answer in time")
 		}
-		if w.CanSleep() {
-			w.Wait(time.Millisecond)
+		if d.CanSleep() {
+			d.Wait(time.Millisecond)
 		}
 	}
 }
 
 // connectToSelf returns the dialling end of a connection from the device to itself.
-func (w *Worker) connectToSelf(deadline time.Time) (device.Link, error) {
+func (d *Device) connectToSelf(deadline time.Time) (device.Link, error) {
 	hello := binary.LittleEndian.AppendUint64(nil, wire.Random())
-	link, err := w.OpenLink(w.name, hello)
+	link, err := d.OpenLink(d.name, hello)
 	if err != nil {
 		return nil, err
 	}
 	connected := 0
-	return link, w.await(deadline, func() (bool, error) {
-		switch event, _ := w.NextEvent(); {
+	return link, d.await(deadline, func() (bool, error) {
+		switch event, _ := d.NextEvent(); {
 		case event.Err != nil:
 			return false, event.Err
 		case event.Link != nil:
@@ -155,10 +155,10 @@ func (w *Worker) connectToSelf(deadline time.Time) (device.Link, error) {
 }
 
 // complete runs the only post of a device to its end.
-func (w *Worker) complete(post device.Post, deadline time.Time) error {
+func (d *Device) complete(post device.Post, deadline time.Time) error {
 	posts := []device.Post{post}
-	return w.await(deadline, func() (bool, error) {
-		completions := w.Run(posts, false)
+	return d.await(deadline, func() (bool, error) {
+		completions := d.Run(posts, false)
 		if len(posts) > 0 && posts[0].Err != nil {
 			return false, posts[0].Err
 		}

@@ -38,7 +38,7 @@ func (s *sleeper) open() (err error) {
 		return err
 	}
 	err = unix.SetNonblock(s.set, true)
-	s.file = os.NewFile(uintptr(s.set), "weft-worker")
+	s.file = os.NewFile(uintptr(s.set), "weft-device")
 	s.ready = func(uintptr) bool {
 		n, _ := unix.EpollWait(s.set, s.events[:], 0)
 		return n > 0

@@ -18,7 +18,7 @@ import (
 // openDescriptors is more than any provider takes for one device.
 const openDescriptors = 16
 
-// sockets is what a worker knows of the provider's own.
+// sockets is what a device knows of the provider's own.
 type sockets struct {
 	census   descriptor.Census
 	listener descriptor.Socket
@@ -28,15 +28,15 @@ type sockets struct {
 }
 
 // Listener returns the socket that peers connect to, on tcp.
-func (w *Worker) Listener() descriptor.Socket { return w.listener }
+func (d *Device) Listener() descriptor.Socket { return d.listener }
 
 // Survey keeps all the provider's descriptors from child processes, and returns
 // its TCP sockets. It takes time for each of them.
-func (w *Worker) Survey() ([]descriptor.Socket, error) { return w.census.Take(w.waits()) }
+func (d *Device) Survey() ([]descriptor.Socket, error) { return d.census.Take(d.waits()) }
 
 // opening runs a call that opens the device or its shared endpoint.
-func (w *Worker) opening(open func() error) error {
-	if w.traits.UsesIP {
+func (d *Device) opening(open func() error) error {
+	if d.traits.UsesIP {
 		syscall.ForkLock.RLock()
 		defer syscall.ForkLock.RUnlock()
 	}
@@ -44,13 +44,13 @@ func (w *Worker) opening(open func() error) error {
 	if err := sys.KeepSignalHandlers(open); err != nil {
 		return err
 	}
-	own, _ := IP(w.name)
-	w.listener = w.findSocket(own, netip.AddrPort{})
+	own, _ := d.name.IP()
+	d.listener = d.findSocket(own, netip.AddrPort{})
 	return nil
 }
 
-func (w *Worker) findSocket(local, remote netip.AddrPort) descriptor.Socket {
-	all, _ := w.Survey() // without /proc there is none to be found
+func (d *Device) findSocket(local, remote netip.AddrPort) descriptor.Socket {
+	all, _ := d.Survey() // without /proc there is none to be found
 	return pickSocket(all, local, remote)
 }
 
@@ -63,8 +63,8 @@ func pickSocket(sockets []descriptor.Socket, local, remote netip.AddrPort) descr
 
 // connecting runs a call that makes one socket. That is nearly always the lowest
 // free descriptor, which saves a survey for each peer; isIt must tell it from any other.
-func (w *Worker) connecting(call func(), isIt func(descriptor.Socket) bool) descriptor.Socket {
-	if !w.traits.Listens {
+func (d *Device) connecting(call func(), isIt func(descriptor.Socket) bool) descriptor.Socket {
+	if !d.traits.Listens {
 		call()
 		return descriptor.Socket{}
 	}
@@ -76,27 +76,27 @@ func (w *Worker) connecting(call func(), isIt func(descriptor.Socket) bool) desc
 		s.Confine()
 		return s
 	}
-	_, _ = w.Survey() // the connection's event leads to another
+	_, _ = d.Survey() // the connection's event leads to another
 	return descriptor.Socket{}
 }
 
 // accepting runs a read of the event queue, which accepts a connection if one waits.
-func (w *Worker) accepting(read func()) {
-	if w.passive == nil || !w.listener.Pending() {
+func (d *Device) accepting(read func()) {
+	if d.passive == nil || !d.listener.Pending() {
 		read()
 		return
 	}
-	w.accepted[w.nextAccepted] = w.connecting(read, func(s descriptor.Socket) bool { return s.Local == w.listener.Local })
-	w.nextAccepted = (w.nextAccepted + 1) % len(w.accepted)
+	d.accepted[d.nextAccepted] = d.connecting(read, func(s descriptor.Socket) bool { return s.Local == d.listener.Local })
+	d.nextAccepted = (d.nextAccepted + 1) % len(d.accepted)
 }
 
 // Socket returns the TCP socket of an endpoint that is connected, if it has one.
 func (e *Endpoint) Socket() descriptor.Socket {
-	if w := e.worker; w.traits.Listens && !e.socket.Valid() {
+	if d := e.device; d.traits.Listens && !e.socket.Valid() {
 		local, remote := e.ends()
-		e.socket = pickSocket(w.accepted[:], local, remote)
+		e.socket = pickSocket(d.accepted[:], local, remote)
 		if _, open := e.socket.Traffic(); !open {
-			e.socket = w.findSocket(local, remote)
+			e.socket = d.findSocket(local, remote)
 		}
 	}
 	return e.socket
@@ -105,7 +105,7 @@ func (e *Endpoint) Socket() descriptor.Socket {
 // ends returns the addresses of the endpoint's connection.
 func (e *Endpoint) ends() (local, remote netip.AddrPort) {
 	if name, err := getName(&e.ep.Fid); err == nil {
-		local, _ = IP(name)
+		local, _ = name.IP()
 	}
 	return local, e.remote
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/weft-fabric/weft/sys"
 )
 
-// On other systems libfabric does not load, so no Worker ever opens. These
+// On other systems libfabric does not load, so no Device ever opens. These
 // stand-ins only let the package compile.
 
 type sleeper struct {

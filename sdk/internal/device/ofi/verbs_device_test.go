@@ -15,21 +15,21 @@ import (
 	"github.com/weft-fabric/weft/sys"
 )
 
-func openVerbs(t *testing.T) *Worker {
-	w, err := Open(config.Verbs, config.EndpointMsg, Source{})
+func openVerbs(t *testing.T) *Device {
+	d, err := Open(config.Verbs, config.EndpointMsg, Source{})
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, w.Close()) })
-	return w
+	t.Cleanup(func() { assert.NoError(t, d.Close()) })
+	return d
 }
 
 func TestTheFormOfOperandsIsFoundByTrial(t *testing.T) {
-	w := openVerbs(t)
-	require.NoError(t, w.Capabilities().AtomicsFault)
-	assert.True(t, w.Capabilities().NativeAtomics[device.Atomic{Op: device.CompareAndSwap, Width: 8}])
-	assert.True(t, w.Capabilities().AtomicsStall)
+	d := openVerbs(t)
+	require.NoError(t, d.Capabilities().AtomicsFault)
+	assert.True(t, d.Capabilities().NativeAtomics[device.Atomic{Op: device.CompareAndSwap, Width: 8}])
+	assert.True(t, d.Capabilities().AtomicsStall)
 	library, err := sys.Library()
 	require.NoError(t, err)
-	assert.Equal(t, uint32(library.Version) < sys.FI_VERSION(2, 2), w.operands == byValue)
+	assert.Equal(t, uint32(library.Version) < sys.FI_VERSION(2, 2), d.operands == byValue)
 }
 
 func TestEveryConnectionKeepsItsReceivesAndCompletes(t *testing.T) {
@@ -38,31 +38,31 @@ func TestEveryConnectionKeepsItsReceivesAndCompletes(t *testing.T) {
 	if testing.Short() {
 		connections = endpointsPerQueue/2 + 1
 	}
-	w, deadline := openVerbs(t), time.Now().Add(5*time.Minute)
+	d, deadline := openVerbs(t), time.Now().Add(5*time.Minute)
 	memory, err := unix.Mmap(-1, 0, 64, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	require.NoError(t, err)
-	r, err := w.Register(memory, device.Origin|device.Target)
+	r, err := d.Register(memory, device.Origin|device.Target)
 	require.NoError(t, err)
 	for range connections {
-		_, err := w.connectToSelf(deadline)
+		_, err := d.connectToSelf(deadline)
 		require.NoError(t, err)
 	}
-	assert.Len(t, w.queues, (2*connections-1)/endpointsPerQueue+1)
+	assert.Len(t, d.queues, (2*connections-1)/endpointsPerQueue+1)
 
 	var posts []device.Post
 	for _, verb := range []device.Verb{device.Receive, device.Send} {
-		for _, e := range w.endpoints {
-			for range w.traits.Receives {
+		for _, e := range d.endpoints {
+			for range d.traits.Receives {
 				posts = append(posts, device.Post{Verb: verb, Link: e, Local: memory, Desc: r.Desc, Context: device.Context{Slot: uint32(len(posts))}})
 			}
 		}
 	}
-	require.LessOrEqual(t, len(posts), w.Capabilities().Contexts)
+	require.LessOrEqual(t, len(posts), d.Capabilities().Contexts)
 	completed, total := make(map[device.Context]bool), len(posts)
-	require.NoError(t, w.await(deadline, func() (bool, error) {
+	require.NoError(t, d.await(deadline, func() (bool, error) {
 		batch := posts[:min(len(posts), device.MaxBatch)]
 		posts = posts[len(batch):]
-		for _, c := range w.Run(batch, false) {
+		for _, c := range d.Run(batch, false) {
 			require.NoError(t, c.Err)
 			completed[c.Context] = true
 		}
