@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"net"
 
 	"github.com/weft-fabric/weft/sdk"
@@ -24,7 +25,11 @@ func (s *side) prepareStream(ctx context.Context, ready *trial.Side) {
 	ready.Run = trial.Converse(s.plan, s.initiator, pipe, s.in.Ring, s.out.Ring)
 	closeConn := trial.CloseWith(ctx, s.conn)
 	ready.Close = func() error {
-		_ = closeConn() // Every byte has been counted by now, and the other side may have left first.
+		// Every byte has been counted by now, and the other side may leave before it hears that the stream has ended.
+		_ = closeConn()
+		if err := s.node.Close(); !errors.Is(err, sdk.ErrUndelivered) && err != nil {
+			return err
+		}
 		return s.close()
 	}
 }
