@@ -81,7 +81,9 @@ type benchKind struct {
 var benchKinds = []benchKind{
 	{trial.Write, "RMA writes through a queue", benchTransferFlags},
 	{trial.Read, "RMA reads through a queue", benchTransferFlags},
-	{trial.FetchAdd, "Atomic fetch-and-add on one word", func(*pflag.FlagSet, *trial.Plan) {}},
+	{trial.FetchAdd, "Atomic fetch-and-add on one word", func(flags *pflag.FlagSet, plan *trial.Plan) {
+		flags.IntVar(&plan.Depth, "depth", 0, "make `N` at a time through a queue, in place of one blocking call")
+	}},
 	{trial.PingPong, "One-way latency of blocking Send and Recv", func(flags *pflag.FlagSet, plan *trial.Plan) {
 		flags.DurationVar(&plan.Pause, "pause", 0, "idle for `DURATION` before each round trip, to time the first message after it")
 		flags.IntVar(&plan.Posted, "posted", 0, "keep `N` receives waiting on other tags, on each side")

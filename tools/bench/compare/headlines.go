@@ -34,6 +34,11 @@ func (l *targetList) headlines() {
 		s := l.weft(h.on, h.work, h.size)
 		s.Plan.OnePlace = h.against == ucx && (h.work == trial.Write || h.work == trial.Read)
 		l.headline(string(h.work), s, "", s.by(h.against), h.limit)
+		if h.work == trial.FetchAdd {
+			queued := s
+			queued.Plan.Depth = 64
+			l.headline("queued-fadd", queued, ", queued", s.by(h.against), h.limit)
+		}
 		if h.against == plainC {
 			s.Procs = 1
 			l.headline("oneproc-"+string(h.work), s, ", GOMAXPROCS=1", s.by(h.against), atLeast(0.9))

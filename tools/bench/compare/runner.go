@@ -51,7 +51,7 @@ func (r *runner) identify(ctx context.Context, files []string) (releases []relea
 }
 
 func (r *runner) runCase(ctx context.Context, s tuned) (trial.Result, error) {
-	s.Plan.Depth, s.Procs = s.tuning.Depth, cmp.Or(s.Procs, s.tuning.Procs)
+	s.Plan.Depth, s.Procs = cmp.Or(s.tuning.Depth, s.Plan.Depth), cmp.Or(s.Procs, s.tuning.Procs)
 	plan := s.Plan.WithDefaults()
 	plan.Seconds = r.seconds
 	if plan.Work == trial.Idle || plan.Pause > 0 {

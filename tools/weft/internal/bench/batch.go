@@ -10,13 +10,16 @@ import (
 // run again and again. A slot's index is its operation's ID.
 type batch struct {
 	queue       *sdk.Queue
+	ops         []sdk.Op
 	slots       []slotState
-	pending     []sdk.Op
+	pending     []stretch
 	completions []sdk.Completion
 }
 
+// stretch is slots in a row, whose operations are submitted where they lie.
+type stretch struct{ first, end int }
+
 type slotState struct {
-	op   sdk.Op
 	busy bool
 	// Of the latest completion.
 	moved int
@@ -27,11 +30,12 @@ func newBatch(node *sdk.Node, slots int, describe func(id sdk.OpID, slot int) sd
 	b := &batch{
 		queue:       node.NewQueue(slots),
 		slots:       make([]slotState, slots),
-		pending:     make([]sdk.Op, 0, slots),
+		ops:         make([]sdk.Op, slots),
+		pending:     make([]stretch, 0, slots),
 		completions: make([]sdk.Completion, slots),
 	}
 	for slot := range b.slots {
-		b.slots[slot].op = describe(sdk.OpID(slot), slot)
+		b.ops[slot] = describe(sdk.OpID(slot), slot)
 	}
 	return b
 }
@@ -39,16 +43,21 @@ func newBatch(node *sdk.Node, slots int, describe func(id sdk.OpID, slot int) sd
 // add has a slot's operation start with the next submit.
 func (b *batch) add(slot int) {
 	b.slots[slot].busy = true
-	b.pending = append(b.pending, b.slots[slot].op)
+	if last := len(b.pending) - 1; last >= 0 && b.pending[last].end == slot {
+		b.pending[last].end++
+	} else {
+		b.pending = append(b.pending, stretch{slot, slot + 1})
+	}
 }
 
 func (b *batch) submit(ctx context.Context) error {
-	if len(b.pending) == 0 {
-		return nil
+	for _, s := range b.pending {
+		if _, err := b.queue.Submit(ctx, b.ops[s.first:s.end]...); err != nil {
+			return err
+		}
 	}
-	_, err := b.queue.Submit(ctx, b.pending...)
 	b.pending = b.pending[:0]
-	return err
+	return nil
 }
 
 // turn submits what was added, and waits for at least one operation to end.

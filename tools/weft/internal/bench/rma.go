@@ -23,7 +23,10 @@ func (s *side) prepareRMA(ctx context.Context, ready *trial.Side) error {
 		return err
 	}
 	if s.plan.Work == trial.FetchAdd {
-		ready.Run = additions{remote.Word64(0)}.run
+		word := remote.Word64(0)
+		if ready.Run = (additions{word}).run; s.plan.Depth > 1 {
+			ready.Run = queuedAdditions{newBatch(s.node, s.plan.Depth, func(id sdk.OpID, _ int) sdk.Op { return word.AddOp(id, 1) })}.run
+		}
 		return nil
 	}
 	t := &transfers{ring: local, writing: s.plan.Work == trial.Write, stamped: !s.plan.OnePlace, began: make([]time.Duration, s.plan.Depth)}
