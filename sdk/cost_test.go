@@ -1,6 +1,7 @@
 package sdk_test
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"testing"
@@ -100,6 +101,16 @@ func BenchmarkRecv(b *testing.B) {
 			require.NoError(m, errorOf(b.Peer.Recv(context.Background(), 2, nil)))
 			m.count(costBatch, receive)
 		}
+	})
+}
+
+// BenchmarkExchange is one way of a round trip of 64 bytes. One goroutine plays both sides, so nothing crosses between cores.
+func BenchmarkExchange(b *testing.B) {
+	cost(b, func(m *meter, a, b sdktest.Side) func() {
+		ask, hear := smallMessages(a, b)
+		answer, read := smallMessages(b, a)
+		trip := func() error { return cmp.Or(ask(), hear(), answer(), read()) }
+		return func() { m.count(costBatch/2, trip) }
 	})
 }
 

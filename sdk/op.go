@@ -69,18 +69,18 @@ type Completion struct {
 
 // fill sets a completion from the engine's result.
 func (c *Completion) fill(r *op.Result) {
-	*c = Completion{ID: OpID(r.ID), Kind: OpKind(r.Kind), N: r.N, CRC: CRC(r.CRC), Old: r.Value, took: r.Took}
-	if r.Matched {
-		c.Message = messageOf(r)
-	}
-	if r.Err != nil {
+	// Field by field, since a literal would be built on the stack and then copied.
+	c.ID, c.Kind, c.N, c.CRC, c.Old, c.took = OpID(r.ID), OpKind(r.Kind), r.N, CRC(r.CRC), r.Value, r.Took
+	if c.Message.fill(r); r.Err == nil {
+		c.Err = nil
+	} else {
 		c.Err = errorOf(r)
 	}
 }
 
 // do runs an operation for a blocking call.
 func (n *Node) do(ctx context.Context, o *Op, r *op.Result) (err error) {
-	if o.op.Remote != nil && o.op.Fault == nil && o.parts == nil && ctx.Err() == nil {
+	if o.op.Remote != nil && o.op.Plain() && o.parts == nil && ctx.Err() == nil {
 		var done bool
 		if r.Value, done = n.engine.TryDirect(&o.op.Spec); done {
 			return nil

@@ -53,6 +53,9 @@ func (q *Queue) Submit(ctx context.Context, ops ...Op) (int, error) {
 	}
 	batch := q.queue.Batch()
 	for i := range ops {
+		if ops[i].parts == nil && batch.Join(&ops[i].op) {
+			continue
+		}
 		parts := q.node.listParts(&ops[i])
 		err := batch.Submit(ctx, &ops[i].op, parts.forEngine(), len(ops)-i)
 		if parts.recycle(); err != nil {

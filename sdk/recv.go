@@ -23,11 +23,12 @@ type Message struct {
 	loan memory.Loan
 }
 
-func messageOf(r *op.Result) (m Message) {
+func (m *Message) fill(r *op.Result) {
 	if r.Matched {
-		m = Message{From: peerOf(r.Owner), Tag: Tag(r.Tag), N: r.Size, Data: r.Data, loan: r.Loan}
+		m.From, m.Tag, m.N, m.Data, m.loan = peerOf(r.Owner), Tag(r.Tag), r.Size, r.Data, r.Loan
+	} else {
+		*m = Message{}
 	}
-	return m
 }
 
 // Release returns the buffer of a message from RecvPooled, after which Data must
@@ -47,7 +48,11 @@ func Mask(mask Tag) RecvOption { return RecvOption{^mask} }
 // A receive that fails in any other way takes no message, though it may have
 // changed buf. Small messages that arrived before the peer was lost can still be
 // received, up to the first large one with their tag, which is lost with it.
-func (p *Peer) Recv(ctx context.Context, tag Tag, buf []byte, options ...RecvOption) (Message, error) {
+func (p *Peer) Recv(ctx context.Context, tag Tag, buf []byte, options ...RecvOption) (m Message, err error) {
+	spec := message.RecvSpec{Tag: matching.Tag(tag), Ignored: ignoredBits(options), Local: memory.OnHeap(buf)}
+	if received, err := p.tryRecv(ctx, &spec, &m); received {
+		return m, err
+	}
 	return p.node.recv(ctx, p, tag, Bytes(buf), false, options)
 }
 
@@ -58,7 +63,11 @@ func (p *Peer) RecvSpan(ctx context.Context, tag Tag, buf Span, options ...RecvO
 
 // RecvPooled is like [Peer.Recv], for a message of unknown size: its Data comes
 // from a pool, to which [Message.Release] returns it.
-func (p *Peer) RecvPooled(ctx context.Context, tag Tag, options ...RecvOption) (Message, error) {
+func (p *Peer) RecvPooled(ctx context.Context, tag Tag, options ...RecvOption) (m Message, err error) {
+	spec := message.RecvSpec{Tag: matching.Tag(tag), Ignored: ignoredBits(options), Pooled: true}
+	if received, err := p.tryRecv(ctx, &spec, &m); received {
+		return m, err
+	}
 	return p.node.recv(ctx, p, tag, Span{}, true, options)
 }
 
@@ -100,19 +109,24 @@ func ignoredBits(options []RecvOption) (ignored matching.Tag) {
 	return ignored
 }
 
-func (n *Node) recv(ctx context.Context, from *Peer, tag Tag, buf Span, pooled bool, options []RecvOption) (Message, error) {
+// tryRecv takes a small message at once if it can, and reports whether it did.
+func (p *Peer) tryRecv(ctx context.Context, spec *message.RecvSpec, m *Message) (received bool, err error) {
 	var r op.Result
-	spec := message.RecvSpec{Tag: matching.Tag(tag), Ignored: ignoredBits(options), Local: buf.segment, Pooled: pooled}
-	if from != nil && buf.fault == nil && buf.after == nil && ctx.Err() == nil && n.engine.TryRecv(from.peer, &spec, &r) {
-		if r.Err != nil {
-			return messageOf(&r), errorOf(&r)
+	if received = ctx.Err() == nil && p.node.engine.TryRecv(p.peer, spec, &r); received {
+		if m.fill(&r); r.Err != nil {
+			err = errorOf(&r)
 		}
-		return messageOf(&r), nil
 	}
+	return received, err
+}
+
+func (n *Node) recv(ctx context.Context, from *Peer, tag Tag, buf Span, pooled bool, options []RecvOption) (m Message, err error) {
+	var r op.Result
 	o := n.RecvOp(0, tag, buf, options...)
 	if o.op.Pooled = pooled; from != nil {
 		o.op.Peer = from.peer
 	}
-	err := n.do(ctx, &o, &r)
-	return messageOf(&r), err
+	err = n.do(ctx, &o, &r)
+	m.fill(&r)
+	return m, err
 }

@@ -33,6 +33,17 @@ func (in *Inbox) Arrive(size Load, passed bool) error {
 	return nil
 }
 
+// Covers reports whether a message that arrives now has credit.
+func (in *Inbox) Covers(size Load) bool {
+	return !in.owed.plus(in.Limit.cost(size)).exceeds(in.Limit, 1)
+}
+
+// Pass is Arrive and Free, for a message that the credit Covers.
+func (in *Inbox) Pass(size Load) (report bool) {
+	in.owed = in.owed.plus(in.Limit.cost(size))
+	return in.Free(size)
+}
+
 // Hold accounts for a message that no receive matched. If it returns true,
 // the receiver must now Ask for the pattern of every waiting receive.
 func (in *Inbox) Hold(size Load) (startAsking bool) {

@@ -147,6 +147,15 @@ type Socketed interface{ Socket() descriptor.Socket }
 // Reconnecter is a link whose connection stays broken after a refused access, until it is dropped.
 type Reconnecter interface{ Reconnect() }
 
+// Tap is a link whose next packet can be read where it lies, with no Run. Its methods need the rail's lock, and a link that is up.
+type Tap interface {
+	// Peek waits a few microseconds for that packet. It returns nil at once if a Run has anything else to do.
+	// The peer can still change the bytes, so each is to be read once.
+	Peek() []byte
+	// Consume passes the packet that Peek returned. Without it, the next Run receives that.
+	Consume(packet []byte)
+}
+
 // Injector is a link that can send a packet which is made in place, with no Run and without the rail's lock. Its
 // methods may be called from its connecting until its Close. Such a packet is delivered unless the link fails.
 type Injector interface {

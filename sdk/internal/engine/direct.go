@@ -25,7 +25,7 @@ func (n *Node) TryDirect(s *window.Spec) (old uint64, done bool) {
 func once(s *window.Spec) (old uint64, done bool) {
 	var burst window.Burst
 	if burst.Begin(s) {
-		old, done = burst.Do(s)
+		old, done = burst.Join(s)
 		burst.End()
 	}
 	return old, done
@@ -42,28 +42,6 @@ func (n *Node) beginDirect(ctx context.Context, o *Op, total int, caller *op.Cal
 	old, done := once(&o.Spec)
 	if done {
 		o.Peer.Deliver(caller, &op.Result{Kind: o.Kind, N: total, Value: old})
-	}
-	return done
-}
-
-// direct does an operation that has a place as part of a burst, and reports whether it did.
-func (b *Batch) direct(o *Op) bool {
-	if n := b.queue.node; b.run != copying || !b.burst.Takes(&o.Spec) || o.Fault != nil {
-		if b.run != idle {
-			b.endRun()
-			b.hold.letGo()
-		}
-		if n.timed || o.Node != n || o.Fault != nil || !o.Small() || b.watch.Ended() != nil {
-			return false
-		}
-		if b.hold.take(&o.Peer.Owner); !b.burst.Begin(&o.Spec) {
-			return false
-		}
-		b.run, b.results = copying, b.watch.BeginRun(&o.Peer.Owner)
-	}
-	old, done := b.burst.Do(&o.Spec)
-	if done {
-		b.results.Add(o.ID, o.Kind, o.Local.Len(), old)
 	}
 	return done
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/matching"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/message"
@@ -50,6 +51,9 @@ type Op struct {
 	Tag, Ignored matching.Tag
 	Pooled       bool
 }
+
+// Plain reports whether its span is within its region, and has no stream or event to wait for.
+func (o *Op) Plain() bool { return o.Fault == nil && o.After == nil }
 
 // Parts is those of an operation that has them, and room to work on them in.
 type Parts struct {
@@ -158,11 +162,7 @@ func (n *Node) beginSend(ctx context.Context, h *hold, o *Op, caller *op.Caller)
 		}
 	}
 	h.take(&c.Owner)
-	if spec.Rendezvous == nil && c.TrySend(o.Tag, spec.Local, caller.Waiter != nil) {
-		c.Deliver(caller, &op.Result{Kind: op.Send, N: spec.Local.Len()})
-	} else {
-		c.Send(&spec, caller)
-	}
+	c.Send(&spec, caller)
 }
 
 func (n *Node) began() time.Duration {
@@ -193,29 +193,35 @@ func (n *Node) Do(ctx context.Context, o *Op, parts *Parts, result *op.Result) {
 
 // TrySend sends a small message with no operation, if nothing is in its way, and reports whether it did.
 func (n *Node) TrySend(p *peer.Peer, tag matching.Tag, payload []byte) (sent bool) {
-	local := memory.OnHeap(payload)
-	if n.timed || !p.Messages.Quick(local) || p.Foreign() {
+	if n.timed || len(payload) > p.Traits.Eager || p.Foreign() {
 		return false
 	}
 	p.Lock()
-	if sent = p.Messages.TrySend(tag, local, true); sent {
+	if sent = p.Messages.TrySend(tag, payload, true); sent {
 		p.Counts.Count(op.Send, len(payload), nil)
 	}
 	p.UnlockAndPost()
 	return sent
 }
 
-// TryRecv takes a small message that is there with no operation, and reports whether it did.
+// TryRecv takes a small message that is there, or comes at once, with no operation, and reports whether it did.
 func (n *Node) TryRecv(p *peer.Peer, spec *message.RecvSpec, result *op.Result) (received bool) {
 	if n.timed {
 		return false
 	}
+	var tap device.Tap
+	c := &p.Messages
 	p.Lock()
-	if received = p.Messages.TryRecv(spec, result); received {
+	if received = c.TryRecv(spec, result); received {
 		p.Counts.Count(op.Recv, result.N, result.Err)
-		result.Owner = &p.Owner
+	} else {
+		tap = c.Tap(spec)
 	}
-	if p.UnlockAndPost(); received {
+	if p.UnlockAndPost(); tap != nil {
+		received = n.Rails.Tap(p.Links[0], tap, func(packet []byte) bool { return c.TakePacket(packet, p.ID, spec, &result.Received) })
+	}
+	if received {
+		result.Kind, result.Owner = op.Recv, &p.Owner
 		n.Publish(result)
 	}
 	return received

@@ -4,7 +4,9 @@ import (
 	"context"
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/peer"
 	"github.com/weft-fabric/weft/sdk/internal/window"
 )
 
@@ -42,31 +44,13 @@ type Batch struct {
 	watch  *op.Watch
 	places int // that are reserved
 
-	run       run
-	results   op.Run
-	burst     window.Burst
-	gathering gathering
-}
-
-// run is what a batch is doing with operations that end at once. Their results go straight to the queue, which stays locked meanwhile.
-type run uint8
-
-const (
-	idle run = iota
-	copying
-	sending
-)
-
-func (b *Batch) endRun() {
-	if b.run == idle {
-		return
-	}
-	if b.results.End(); b.run == copying {
-		b.burst.End()
-	} else if region := b.gathering.region; region != nil {
-		region.EndLease()
-	}
-	b.run = idle
+	run     run
+	results op.Run
+	burst   window.Burst
+	// Those of a run of messages, and the bytes that it has sent.
+	peer   *peer.Peer
+	region *memory.Region
+	bytes  int
 }
 
 // Batch begins one.
@@ -82,10 +66,13 @@ func (b *Batch) Submit(ctx context.Context, o *Op, parts *Parts, left int) (err 
 			return err
 		}
 	}
-	if b.places--; o.Remote != nil && parts == nil && o.Remote.Mapped() && b.direct(o) || o.Kind == op.Send && o.Peer != nil && b.gather(o) {
-		return nil
+	if b.endRun(); parts == nil && b.beginRun(o) {
+		if b.Join(o) {
+			return nil
+		}
+		b.endRun()
 	}
-	if b.endRun(); o.Peer != nil {
+	if b.places--; o.Peer != nil {
 		q.Expect(o.Peer.Rails)
 	} else {
 		q.Expect(op.AllRails)

@@ -1,10 +1,12 @@
 package message
 
 import (
+	"github.com/weft-fabric/weft/sdk/internal/credit"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/matching"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
 // Most receives are from one peer, and are met in order by small messages. While that holds they wait in a line under
@@ -12,29 +14,30 @@ import (
 // whichever is older. Whatever else happens to them has them posted first.
 
 // maxLine bounds the work of that.
-const maxLine = 1024
+const maxLine = 8192
 
 // line is a peer's receives that are not posted.
 type line struct {
-	waiting list.FIFO[lined]
+	waiting list.FIFO[Lined]
 	// region is that of them all, or nil. The line has one lease on it.
 	region *memory.Region
 	// next and end are the places among the posted that are set aside for those who join.
 	next, end matching.Place
 }
 
-type lined struct {
-	spec   RecvSpec
-	caller op.Caller
+// Lined is a receive in line.
+type Lined struct {
+	RecvSpec
+	Caller op.Caller
 	place  matching.Place
 }
 
-// joinLine reports whether a receive could.
-func (c *Channel) joinLine(s *RecvSpec, caller *op.Caller) bool {
-	l, m, region := &c.line, c.matcher, s.Local.Region()
+// OpenLine reports whether a receive can join the line. If so, JoinLine must follow.
+func (c *Channel) OpenLine(local memory.Segment, watch *op.Watch) bool {
+	l, m, region := &c.line, c.matcher, local.Region()
 	posted := m.waiting.Load()
 	if posted > maxLine || c.unexpected.Len()+c.landing.messages.Len() > 0 || l.waiting.Len() == maxLine ||
-		s.Local.Kind() > memory.Mapped || c.Refusal() != nil || caller.Watch.Ended() != nil || c.Common.AnyStale() {
+		local.Kind() > memory.Mapped || !c.Working() || watch.Ended() != nil || c.Common.AnyStale() {
 		return false
 	}
 	if l.waiting.Len() == 0 {
@@ -50,11 +53,48 @@ func (c *Channel) joinLine(s *RecvSpec, caller *op.Caller) bool {
 		l.next, l.end = m.posted.SetAside(maxLine)
 		m.Unlock()
 	}
-	r := l.waiting.Push()
-	r.spec, r.caller, r.place = *s, *caller, l.next
-	l.next++
-	c.Promise(caller, c)
 	return true
+}
+
+// JoinLine adds a receive, for the caller to fill in the rest of. Until the lock is given up, more with the same region
+// and watch may follow the one that the line was opened for. For those it returns nil if it has to be opened again.
+func (c *Channel) JoinLine(local memory.Segment, watch *op.Watch) *Lined {
+	l := &c.line
+	if l.next == l.end || l.waiting.Len() == maxLine {
+		return nil
+	}
+	r := l.waiting.Push()
+	r.Local, r.Caller.Watch, r.place = local, watch, l.next
+	l.next++
+	c.Promise(c)
+	return r
+}
+
+// ServeRun takes the small messages that frames begins with, for as long as each is for the first in line,
+// and those are on one queue. It returns the frames that are left, which need a closer look.
+func (c *Channel) ServeRun(frames []byte) []byte {
+	l := &c.line
+	if l.waiting.Len() < 2 || wire.FrameType(frames[0]) != wire.Message || l.waiting.At(0).Caller.Watch == nil || l.waiting.At(0).Caller.Began != 0 ||
+		c.matcher.waiting.Load() > 0 || c.partial != nil || !c.Working() || c.Common.AnyStale() {
+		return frames
+	}
+	var results op.Run
+	watch, report := l.waiting.At(0).Caller.Watch, false
+	// The last in line is left, since the end of its lease may take other locks.
+	for results.Begin(watch, &c.Owner, op.Recv); l.waiting.Len() > 1; l.waiting.Drop() {
+		tag, payload, rest, whole := wire.CutMessage(frames)
+		r, load := l.waiting.At(0), credit.Load{Held: len(payload)}
+		if !whole || r.Caller.Watch != watch || !r.holds(matching.Tag(tag), payload) || !c.Inbox.Covers(load) {
+			break
+		}
+		r.take(&results.Add(r.Caller.ID, len(payload)).Received, matching.Tag(tag), payload)
+		c.Redeem()
+		frames, report = rest, c.Inbox.Pass(load)
+	}
+	if results.End(); report {
+		c.Signal(0)
+	}
+	return frames
 }
 
 // serveLine gives a small message to the first in line, or to an older receive, and reports whether it could.
@@ -67,16 +107,16 @@ func (c *Channel) serveLine(tag matching.Tag, payload []byte) bool {
 	if older, settled := c.claimBefore(tag, r.place); older != nil {
 		older.takeSmall(tag, payload)
 		return true
-	} else if !settled || (r.spec.Tag^tag)&^r.spec.Ignored != 0 {
+	} else if !settled || !r.matches(tag) {
 		return false
 	}
 	result := op.Result{Kind: op.Recv}
-	_, result.Err = c.matcher.store(&result.Received, &r.spec, tag, payload)
+	_, result.Err = c.matcher.store(&result.Received, &r.RecvSpec, tag, payload)
 	if result.N = len(result.Data); l.waiting.Len() == 1 && l.region != nil {
 		l.region.EndLease()
 	}
 	c.Redeem()
-	c.Deliver(&r.caller, &result)
+	c.Deliver(&r.Caller, &result)
 	l.waiting.Drop()
 	return true
 }
@@ -109,7 +149,7 @@ func (c *Channel) Realize() {
 	for l.waiting.Len() > 0 {
 		first := l.waiting.Pop()
 		c.Redeem()
-		if r := m.newReceive(&first.spec, c, c.source); r.admit(&c.Owner, &first.caller) {
+		if r := m.newReceive(&first.RecvSpec, c, c.source); r.admit(&c.Owner, &first.Caller) {
 			m.Lock()
 			r.matched, r.place = false, first.place
 			m.post(r, c)

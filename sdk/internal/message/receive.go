@@ -22,6 +22,19 @@ func (s *RecvSpec) pattern(source matching.Source) matching.Pattern {
 	return matching.NewPattern(source, s.Tag, ^s.Ignored)
 }
 
+func (s *RecvSpec) matches(tag matching.Tag) bool { return (s.Tag^tag)&^s.Ignored == 0 }
+
+// holds reports whether a message matches, and fits in the receive's own memory.
+func (s *RecvSpec) holds(tag matching.Tag, payload []byte) bool {
+	return s.matches(tag) && !s.Pooled && len(payload) <= s.Local.Len()
+}
+
+// take stores a message that it holds, in memory that is on the heap or Mapped and leased.
+func (s *RecvSpec) take(got *op.Received, tag matching.Tag, payload []byte) {
+	data := s.Local.Leased()[:len(payload)]
+	got.Matched, got.Tag, got.Size, got.Data = true, tag, copy(data, payload), data
+}
+
 // receive is one that has had to wait.
 type receive struct {
 	rma.Transfer
@@ -137,7 +150,10 @@ func (m *Matcher) truncation(got *op.Received, s *RecvSpec, taken int) error {
 
 // Recv starts a receive from the peer.
 func (c *Channel) Recv(s *RecvSpec, caller *op.Caller) {
-	if c.joinLine(s, caller) {
+	if c.OpenLine(s.Local, caller.Watch) {
+		r := c.JoinLine(s.Local, caller.Watch)
+		r.RecvSpec, r.Caller = *s, *caller
+		c.Expect(caller)
 		return
 	}
 	c.Realize()

@@ -54,24 +54,33 @@ func (c *Channel) Prepare(ctx context.Context, s *SendSpec) (err error) {
 
 // TrySend sends a message that is Quick without making an operation, if nothing is in its way.
 // alone says that no other is about to follow it.
-func (c *Channel) TrySend(tag matching.Tag, payload memory.Segment, alone bool) bool {
-	if region := payload.Region(); region != nil {
+func (c *Channel) TrySend(tag matching.Tag, payload []byte, alone bool) bool {
+	if !c.Working() || !c.outbox.Spend(credit.Load{Held: len(payload)}) {
+		return false
+	}
+	if !alone || !c.InjectMessage(tag, payload) {
+		c.FrameMessage(tag, 0, payload)
+	}
+	return !c.Doomed()
+}
+
+// trySpan is TrySend for memory that may be a region's.
+func (c *Channel) trySpan(spec *SendSpec, alone bool) bool {
+	if region := spec.Local.Region(); region != nil {
 		if !region.Lease() {
 			return false
 		}
 		defer region.EndLease()
 	}
-	if c.Refusal() != nil || c.Doomed() || !c.outbox.Spend(credit.Load{Held: payload.Len()}) {
-		return false
-	}
-	if !alone || !c.InjectMessage(tag, payload.Bytes()) {
-		c.FrameMessage(tag, 0, payload.Bytes())
-	}
-	return !c.Doomed()
+	return c.TrySend(spec.Tag, spec.Local.Leased(), alone)
 }
 
 // Send starts one that is prepared.
 func (c *Channel) Send(spec *SendSpec, caller *op.Caller) {
+	if spec.Rendezvous == nil && c.trySpan(spec, caller.Waiter != nil) {
+		c.Deliver(caller, &op.Result{Kind: op.Send, N: spec.Local.Len()})
+		return
+	}
 	s := sends.Get().(*send)
 	s.channel, s.tag, s.rendezvous, s.Total = c, spec.Tag, spec.Rendezvous, spec.Local.Len()
 	if s.Admit(&c.Owner, op.Send, caller, spec.Local, c.Refusal()) {

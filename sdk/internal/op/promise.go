@@ -4,10 +4,14 @@ package op
 type Promiser interface{ Realize() }
 
 // Promise counts such an operation, until Redeem. Both need the lock.
-func (o *Owner) Promise(c *Caller, p Promiser) {
+func (o *Owner) Promise(p Promiser) {
 	if o.underway++; o.promiser == nil {
 		o.promiser = p
 	}
+}
+
+// Expect tells a caller that waits for such an operation whose it is.
+func (o *Owner) Expect(c *Caller) {
 	if c.Waiter != nil {
 		c.Waiter.owner.Store(o)
 	}

@@ -2,42 +2,44 @@ package op
 
 import "slices"
 
-// Run is the results of operations in a row that succeeded at once. It holds their queue's lock until End.
+// Run is the results of operations in a row that are of one kind, and succeeded with no Op. It holds their queue's lock until End.
 type Run struct {
 	watch *Watch
 	owner *Owner
-	count int
+	kind  Kind
+	// room lies beyond the queue's results, where all is clear. It has a place for each operation under way.
+	room         []Result
+	count, bytes int
 }
 
-// BeginRun begins one, for operations that have places. It needs their owner's lock.
-func (w *Watch) BeginRun(owner *Owner) Run {
+// Begin begins one, for operations that have places. It needs their owner's lock.
+func (r *Run) Begin(w *Watch, owner *Owner, kind Kind) {
 	q := w.queue
 	if q.mu.Lock(); q.taken > len(q.results)/2 {
 		q.results, q.taken = slices.Delete(q.results, 0, q.taken), 0
 	}
-	return Run{watch: w, owner: owner}
+	q.results = slices.Grow(q.results, q.underway)
+	r.watch, r.owner, r.kind, r.room, r.count, r.bytes = w, owner, kind, q.results[len(q.results):][:q.underway], 0, 0
 }
 
-// Add adds a result. The room beyond a queue's results is always clear, so it sets only what is not zero.
-func (r *Run) Add(id ID, kind Kind, n int, value uint64) {
-	q := r.watch.queue
-	last := len(q.results)
-	if last == cap(q.results) {
-		q.results = slices.Grow(q.results, 1)
-	}
-	q.results = q.results[:last+1]
-	result := &q.results[last]
-	result.ID, result.Kind, result.N, result.Value, result.Owner = id, kind, n, value, r.owner
+// Add adds a result, and returns it for the rest to be filled in.
+func (r *Run) Add(id ID, n int) *Result {
+	result := &r.room[r.count]
+	result.ID, result.Kind, result.N, result.Owner = id, r.kind, n, r.owner
 	r.count++
-	r.owner.Counts.Count(kind, n, nil)
+	r.bytes += n
+	return result
 }
 
 // End gives the results to whoever waits.
 func (r *Run) End() {
 	q := r.watch.queue
 	if r.count > 0 {
+		tally := &r.owner.Counts.Ops[r.kind]
+		tally.Count, tally.Bytes = tally.Count+uint64(r.count), tally.Bytes+uint64(r.bytes)
+		q.results = q.results[:len(q.results)+r.count]
 		q.vacate(r.watch, r.count)
-		q.wake()
+		r.owner.woke = q.wake() || r.owner.woke
 	}
 	q.mu.Unlock()
 }

@@ -48,6 +48,9 @@ func (p *Peer) receive(l *rail.Link, h *wire.Header, body []byte) error {
 	return nil
 }
 
+// ReceiveRun implements [session.Life].
+func (p *Peer) ReceiveRun(frames []byte) []byte { return p.Messages.ServeRun(frames) }
+
 // ReceiveFrame implements [session.Life].
 func (p *Peer) ReceiveFrame(f *wire.Frame) error {
 	switch f.Type {

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
@@ -116,6 +117,22 @@ func (d *Driver) Post(rails op.Rails) {
 		}
 		rails = again
 	}
+}
+
+// Tap is [rail.Rail.TryTap] for a goroutine that is about to wait, if nobody else polls and spinning has paid.
+func (d *Driver) Tap(l *rail.Link, tap device.Tap, take func(packet []byte) bool) bool {
+	p := d.pollers[l.Rail.Index]
+	if p.claimed.Load() || p.spinning.Load() || p.misses.Load() >= maxMisses {
+		return false
+	}
+	taken, marked := p.TryTap(l, tap, take)
+	if taken {
+		p.drove(&p.driven)
+	}
+	if marked != 0 || p.Dirty() {
+		d.Post(marked | p.Bit)
+	}
+	return taken
 }
 
 // maxPostRounds bounds the steps that a goroutine takes for others' posts.

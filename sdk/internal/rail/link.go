@@ -90,8 +90,9 @@ type Link struct {
 	// Port is the peer's, on tcp's shared endpoint, and Socket the device's, if that is known.
 	Port   netip.AddrPort
 	Socket descriptor.Socket
-	// Injector is nil unless its device has one.
+	// Injector and Tap are nil unless its device has them.
 	Injector device.Injector
+	Tap      device.Tap
 	// Packets and Chunks count its posts that are waiting or flying, and Bytes those of the chunks.
 	Packets, Chunks, Bytes int
 	// Flow is its limit, if the rail is Paced.

@@ -68,6 +68,7 @@ func (l *Link) adopt(route device.Link) error {
 	if !down {
 		l.route = route
 		l.Injector, _ = route.(device.Injector)
+		l.Tap, _ = route.(device.Tap)
 	}
 	var err error
 	switch r.letGo(); {

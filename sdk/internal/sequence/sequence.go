@@ -99,3 +99,6 @@ func (r *Receiver[P]) Next() *P {
 	}
 	return p
 }
+
+// Alone reports whether a packet is in turn, and the one after it has not come early.
+func (r *Receiver[P]) Alone(n Number) bool { return n == r.expected && r.early[(n+1)%MaxWindow] == nil }

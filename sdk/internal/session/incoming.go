@@ -49,16 +49,35 @@ func (s *Session) ReceiveData(l *rail.Link, seq sequence.Number, frames []byte) 
 	if !s.offered && 2*len(frames) > l.Rail.PacketSize {
 		s.offerWidth(l)
 	}
-	if 4*s.unacked >= l.Rail.Window {
+	s.noteUsed(l)
+	return err
+}
+
+// noteUsed sees to the acknowledgement of the packets that have been used.
+func (s *Session) noteUsed(l *rail.Link) {
+	if s.NeedTick(); 4*s.unacked >= l.Rail.Window {
 		s.SignalOn(l, 0)
 	}
-	return err
+}
+
+// InTurn reports whether a packet has the next frames, which none that came early follows, on a link that has been heard.
+func (s *Session) InTurn(l *rail.Link, h *wire.Header) bool {
+	return h.Kind == wire.Data && l.Heard && s.receiver.Alone(h.Seq)
+}
+
+// UsePacket stands for ReceiveData, for a packet InTurn whose frames the caller has acted on.
+func (s *Session) UsePacket(l *rail.Link, h *wire.Header) {
+	s.receiver.Arrive(h.Seq)
+	s.unacked++
+	s.noteUsed(l)
 }
 
 func (s *Session) receiveFrames(frames []byte) (err error) {
 	s.unacked++
-	s.NeedTick()
 	for len(frames) > 0 && err == nil && s.Err() == nil {
+		if frames = s.life.ReceiveRun(frames); len(frames) == 0 {
+			break
+		}
 		if frames, err = s.frame.Parse(frames); err == nil {
 			err = s.life.ReceiveFrame(&s.frame)
 		}

@@ -9,7 +9,7 @@ import (
 
 // maxInjected is how many packets may be unacknowledged before messages are gathered instead. So a
 // conversation never waits for its rail, while a flood shares packets and polls for its acknowledgements.
-const maxInjected = 4
+const maxInjected = 32
 
 // InjectMessage sends a message in a packet of its own, which is made in the device's memory, and reports whether it could.
 func (s *Session) InjectMessage(tag matching.Tag, payload []byte) bool {

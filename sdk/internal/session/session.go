@@ -33,6 +33,8 @@ type Common struct {
 type Life interface {
 	// End fails all that waits on the peer.
 	End(err error)
+	// ReceiveRun acts on any frames at the start that are quicker to take together, and returns the rest.
+	ReceiveRun(frames []byte) []byte
 	// ReceiveFrame acts on one. An error ends the peer.
 	ReceiveFrame(f *wire.Frame) error
 }

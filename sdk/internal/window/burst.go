@@ -90,13 +90,11 @@ func (b *Burst) Begin(s *Spec) bool {
 	return false
 }
 
-// Takes reports whether an operation can join the burst.
-func (b *Burst) Takes(s *Spec) bool {
-	return s.Remote == b.remote && s.Kind == b.kind && s.Local.Region() == b.region && s.Small() && b.bytes+b.count*minCost < maxBurst
-}
-
-// Do does an operation that the burst Takes, and reports whether it could. old is what an atomic found.
-func (b *Burst) Do(s *Spec) (old uint64, done bool) {
+// Join does an operation that is like the burst's first, and reports whether it could. old is what an atomic found.
+func (b *Burst) Join(s *Spec) (old uint64, done bool) {
+	if s.Remote != b.remote || s.Kind != b.kind || s.Local.Region() != b.region || !s.Small() || b.bytes+b.count*minCost >= maxBurst {
+		return 0, false
+	}
 	window, local := b.mapped.Data, s.Local.Leased()
 	switch {
 	case b.kind == op.Atomic:

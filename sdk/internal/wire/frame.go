@@ -126,6 +126,18 @@ func (f *Frame) Parse(b []byte) (rest []byte, err error) {
 	return b[end:], nil
 }
 
+// CutMessage is Parse for a frame that is a whole message within credit. It reports false for any other.
+func CutMessage(b []byte) (tag uint64, payload, rest []byte, ok bool) {
+	if len(b) < FrameHeaderSize || le.Uint16(b) != uint16(Message) {
+		return 0, nil, nil, false
+	}
+	end := FrameHeaderSize + int(le.Uint16(b[2:]))
+	if end > len(b) {
+		return 0, nil, nil, false
+	}
+	return le.Uint64(b[4:]), b[FrameHeaderSize:end], b[end:], true
+}
+
 // AppendMask encodes the body of Want, Unwant and Spent.
 func AppendMask(b []byte, mask uint64) []byte { return le.AppendUint64(b, mask) }
 

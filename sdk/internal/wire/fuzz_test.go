@@ -25,7 +25,12 @@ func FuzzPacket(f *testing.F) {
 		again := encodeHeader(h)
 		for len(rest) > 0 {
 			var frame Frame
-			if rest, err = frame.Parse(rest); err != nil {
+			tag, payload, after, whole := CutMessage(rest)
+			if rest, err = frame.Parse(rest); whole {
+				require.Equal(t, Frame{Type: Message, Word: tag, Body: payload}, frame)
+				require.Equal(t, rest, after)
+			}
+			if err != nil {
 				return
 			}
 			again = append(again, frame.encode()...)

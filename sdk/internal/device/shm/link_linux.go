@@ -231,9 +231,7 @@ func (l *link) readRecords() error {
 			}
 			l.device.complete(into.context, copy(into.data, record), nil)
 		}
-		if l.activeAt = l.device.polls; l.in.consume(record) {
-			l.grantWish(wishRoom)
-		}
+		l.Consume(record)
 		// One that was waited for is seldom followed at once, and a look at the next line would delay it by a cache miss.
 		if k == packetRecord && l.device.waited {
 			return nil
