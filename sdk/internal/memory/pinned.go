@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -30,6 +31,8 @@ const (
 	small
 	// brief ones are held only for a copy, so a node can serve its peers whatever it waits for itself.
 	brief
+	// lent ones are a peer's to read and write, and are never waited for.
+	lent
 	pinnedClasses
 )
 
@@ -51,12 +54,14 @@ type pinnedPool struct {
 }
 
 // maxPinned keeps the driver's calls few, and a transfer's first bytes from waiting long.
-const maxPinned = 4 << 20
+const maxPinned = 2 << 20
 
 func (p *pinnedPool) init(g *GPUs) {
 	p.gpus = g
-	eighth, size := g.BounceBytes/8, min(g.BounceBytes/16, maxPinned)
-	for index, c := range [...]struct{ size, budget int }{large: {size, 6 * eighth}, small: {max(size/32, 4<<10), eighth}, brief: {size / 2, eighth}} {
+	eighth, size := g.BounceBytes/8, min(g.BounceBytes/32, maxPinned)
+	for index, c := range [...]struct{ size, budget int }{
+		large: {size, 3 * eighth}, small: {max(size/16, 4<<10), eighth}, brief: {size, eighth}, lent: {size, 3 * eighth},
+	} {
 		p.classes[index] = pinnedClass{pool: p, index: index, size: c.size, unmade: c.budget / c.size}
 	}
 }
@@ -89,15 +94,43 @@ func (o *OnGPU) TakePinned(h *Holder, size int) *Pinned {
 	p := &o.GPUs.pinned
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c := p.choose(h, size)
-	if c == nil || len(c.idle) == 0 {
-		return nil
+	if c := p.choose(h, size); c != nil && len(c.idle) > 0 {
+		return c.take(h)
 	}
+	return nil
+}
+
+// take needs the pool's lock.
+func (c *pinnedClass) take(h *Holder) *Pinned {
 	b := c.idle[len(c.idle)-1]
 	if c.idle, b.holder = c.idle[:len(c.idle)-1], h; h != nil {
 		h.held[c.index]++
 	}
 	return b
+}
+
+// TakeToLend returns a buffer with nothing of another peer's in it. It may take a while, but waits for nobody.
+func (o *OnGPU) TakeToLend(h *Holder) (*Pinned, error) {
+	p := &o.GPUs.pinned
+	for {
+		p.mu.Lock()
+		switch c := p.classes[lent].open(h.held[lent]); {
+		case c == nil || p.closed:
+			p.mu.Unlock()
+			return nil, errors.New("no bounce buffer is free")
+		case len(c.idle) > 0:
+			b := c.take(h)
+			p.mu.Unlock()
+			clear(b.data)
+			return b, nil
+		default:
+			c.unmade--
+			p.mu.Unlock()
+			if err := c.grow(o.Allocation.Ordinal); err != nil {
+				return nil, err
+			}
+		}
+	}
 }
 
 // AwaitPinned returns when TakePinned is worth another try: it has made a buffer, or one has come
@@ -142,8 +175,11 @@ func (c *pinnedClass) make(ordinal int) (*Pinned, error) {
 		return nil, err
 	}
 	b := &block{data: m.Data, mapping: m, writable: true}
-	if c.index == brief {
+	if c.index >= brief {
 		b.only = nowhere
+	}
+	if c.index == lent {
+		m.share(c.size, g.Registry.Sharing)
 	}
 	if err := g.Registry.add(b); err != nil {
 		return nil, err

@@ -148,7 +148,7 @@ func (c *Channel) receiveAnnouncement(f *wire.Frame) error {
 		c.announced = make(map[wire.MessageID]*inbound)
 	}
 	in.large, in.size, c.announced[a.ID] = true, a.Size, in
-	in.target = rma.Target{Source: rma.Source{Message: a.ID}, Grants: a.Grants, Keyless: keyless}
+	in.target = rma.Target{Source: rma.Source{Message: a.ID}, Grants: a.Grants, Keyless: keyless, OnGPU: keyless && f.Flags&wire.OnGPU != 0}
 	if c.Intent() >= op.Aborting {
 		in.finish(dropped)
 	} else {

@@ -112,7 +112,7 @@ func (rs *Rendezvous) announce(s *send, flags wire.FrameFlags) {
 	}
 	c.lastID++
 	if rs.id, c.rendezvous[c.lastID] = c.lastID, rs; len(rs.grants) == 0 {
-		flags |= wire.Keyless
+		flags |= c.KeylessFlags(s.Local)
 	}
 	var body [wire.MaxControlBody]byte
 	c.Frame(wire.Announce, flags, uint64(s.tag), (&wire.Announcement{ID: rs.id, Size: s.Total, Grants: rs.grants}).Append(body[:0]))

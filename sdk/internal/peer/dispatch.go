@@ -56,6 +56,8 @@ func (p *Peer) ReceiveFrame(f *wire.Frame) error {
 	switch f.Type {
 	case wire.Put, wire.Get, wire.Stored, wire.Got, wire.Refused:
 		return p.Mover.ReceiveFrame(f)
+	case wire.Extents, wire.Return:
+		return p.Mover.ReceiveOfLoan(f)
 	case wire.Widen:
 		return p.ReceiveWiden(f.Word)
 	case wire.Ask:
@@ -113,6 +115,8 @@ func (p *Peer) serve(id wire.RequestID, body []byte) error {
 		p.Remotes.ServeSuspend(id, r.Window)
 	case wire.Confirm:
 		p.Guest.ServeConfirm(id, r.Window)
+	case wire.Borrow, wire.Fill, wire.Drain:
+		return p.Mover.ServeLoan(id, r)
 	default:
 		p.Guest.Serve(id, r)
 	}

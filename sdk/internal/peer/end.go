@@ -107,7 +107,7 @@ func (p *Peer) releaseIfRetired() {
 	t, writer := p.table, p.ending == retiringWriter
 	p.ending = released
 	p.Guest.Release(h)
-	freeMessages := p.Messages.TakeRendezvous(h)
+	freeMessages, freeLoans := p.Messages.TakeRendezvous(h), p.Mover.TakeLoans(h)
 	awaited, farewell := p.await(writer), p.expulsion()
 	if p.dropSpares(); p.Fate.Suspected(memory.Trailing) {
 		t.Scheduler.Go(p.awaitClearance)
@@ -117,6 +117,7 @@ func (p *Peer) releaseIfRetired() {
 		if p.Control != nil {
 			p.hangUp(farewell, awaited)
 		}
+		freeLoans()
 		if freeMessages(); p.Gone != nil {
 			p.Gone(p)
 		}

@@ -90,7 +90,7 @@ func (p *Peer) Tick(together bool) {
 func (p *Peer) hasTimers(clock time.Duration) bool {
 	// Among many, a peer with a short timeout must not set the pace of the rounds.
 	hasty := p.Common.Peers.Load() >= session.JointBeatPeers && !p.Foreign() && p.Terms.Timeout < p.Common.PeerTimeout/4
-	return hasty || p.stage != Established || p.Doomed() || p.Unacknowledged() > 0 || p.Mover.Probing() ||
+	return hasty || p.stage != Established || p.Doomed() || p.Unacknowledged() > 0 || p.Mover.HasTimers() ||
 		slices.ContainsFunc(p.Links, func(l *rail.Link) bool {
 			return l.Chunks > 0 || l.OnTrial() && !l.IsDown() || l.State() == rail.Up && (l.Suspect || !p.Foreign() && clock >= p.doubtAt(l))
 		})

@@ -13,7 +13,7 @@ func (m *Mover) ReceiveVerify(asked bool) { m.verifying = asked }
 
 // mustConfirm reports whether a transfer that has landed does not count yet.
 func (t *Transfer) mustConfirm() bool {
-	return t.Mover.verifying && t.Kind == op.Read && t.path == byRMA
+	return t.Mover.verifying && t.Kind == op.Read && t.path == byRMA && !t.Target.lent
 }
 
 func (t *Transfer) confirm() {

@@ -50,26 +50,19 @@ func (m *Mover) copyLater(local memory.Segment, stores bool, e errand) {
 }
 
 func (m *Mover) runCopies() {
-	c, lateCopies := &m.copier, &m.common.lateCopies
+	c := &m.copier
 	for m.Lock(); len(c.waiting.copies) > 0; m.Lock() {
-		if !lateCopies.Wait(m.Common.Scheduler, 0) { // a lost peer's bytes must not land over these
-			m.Unlock()
-			lateCopies.Wait(m.Common.Scheduler, sched.Forever)
-			continue
-		}
+		m.awaitLateCopies()
 		batch := c.waiting
-		c.waiting, c.spare, c.state = c.spare, copyBatch{}, copying
-		m.Unlock()
-		memory.CopyAll(batch.copies)
-		for i := range batch.errands {
-			if e := &batch.errands[i]; e.sum {
-				e.share = checksum.Share(e.buffer.Data, e.piece.after)
+		c.waiting, c.spare = c.spare, copyBatch{}
+		m.copyUnlocked(&c.state, func() {
+			memory.CopyAll(batch.copies)
+			for i := range batch.errands {
+				if e := &batch.errands[i]; e.sum {
+					e.share = checksum.Share(e.buffer.Data, e.piece.after)
+				}
 			}
-		}
-		if m.Lock(); c.state == late {
-			lateCopies.Done()
-		}
-		c.state = starting
+		})
 		c.spare = m.finishCopies(batch)
 		m.pumpFrames()
 		m.UnlockAndPost()
@@ -78,12 +71,39 @@ func (m *Mover) runCopies() {
 	m.Unlock()
 }
 
+// awaitLateCopies keeps a lost peer's bytes from landing over those of the next copy. It may let go of the lock meanwhile.
+func (m *Mover) awaitLateCopies() {
+	for !m.common.lateCopies.Wait(m.Common.Scheduler, 0) {
+		m.Unlock()
+		m.common.lateCopies.Wait(m.Common.Scheduler, sched.Forever)
+		m.Lock()
+	}
+}
+
+// copyUnlocked lets go of the lock for a copy.
+func (m *Mover) copyUnlocked(state *copierState, run func()) {
+	*state = copying
+	m.Unlock()
+	run()
+	if m.Lock(); *state == late {
+		m.common.lateCopies.Done()
+	}
+	*state = starting
+}
+
+func (m *Mover) markLate(state *copierState) {
+	if *state == copying {
+		*state = late
+		m.common.lateCopies.Add()
+	}
+}
+
 // dropCopies fails those that have not begun, for a peer that has ended.
 func (m *Mover) dropCopies() {
 	c := &m.copier
-	if c.state == copying {
-		c.state = late
-		m.common.lateCopies.Add()
+	m.markLate(&c.state)
+	for _, b := range m.lending.buffers {
+		m.markLate(&b.copier)
 	}
 	for i := range c.waiting.copies {
 		c.waiting.copies[i].Err = m.Err()

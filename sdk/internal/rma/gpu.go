@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/sdk/internal/memory"
-	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/rail"
 )
 
@@ -82,6 +81,8 @@ func (t *Transfer) routeFromGPU() {
 	}
 	if err := on.GPUs.Bouncing(reason); err != nil {
 		t.End(err)
+	} else if t.path == byLoan { // each leg is staged by itself
+		t.Resume()
 	} else {
 		t.beginStaging()
 	}
@@ -95,5 +96,5 @@ func (t *Transfer) railBounces() bool {
 // unpaced reports whether a served transfer keeps as much in flight as it may, whatever the link's pace:
 // the owner's driver is fast only in large batches, and its delay would pass for a queue on the link.
 func (t *Transfer) unpaced() bool {
-	return t.Target.OnGPU || t.Kind == op.Recv && t.Target.Keyless && t.staging != nil
+	return t.Target.OnGPU
 }

@@ -23,7 +23,7 @@ type sharing struct {
 // mayMap reports whether the transfer is to go by a handle, if the owner gives one.
 func (t *Transfer) mayMap() bool {
 	m := t.Mover
-	return t.Local.Kind() == memory.GPU && t.Target.OnGPU && t.Total > 0 && !t.Sum && m.Traits.HostLocal && m.Has(wire.GPUSharing) && t.Target.sharing.refusal == ""
+	return t.Local.Kind() == memory.GPU && t.Target.OnGPU && t.Kind != op.Recv && t.Total > 0 && !t.Sum && m.Traits.HostLocal && m.Has(wire.GPUSharing) && t.Target.sharing.refusal == ""
 }
 
 func (t *Transfer) moveMapped() {

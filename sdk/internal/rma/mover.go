@@ -59,6 +59,8 @@ type Mover struct {
 	server    server
 	stager    stager
 	copier    copier
+	borrower  borrower
+	lending   lending
 	// What this node has moved in the peer's windows, and has told it.
 	moved, reported traffic
 	reportedAt      time.Duration
@@ -97,15 +99,17 @@ func (m *Mover) Limit(size int) { m.chunkSize = min(m.chunkSize, size) }
 // Trim drops the spare chunks.
 func (m *Mover) Trim() { m.spare = list.Spare[chunk]{} }
 
-// Probing reports whether a probe is being timed.
-func (m *Mover) Probing() bool { return m.probe.due != 0 }
+// HasTimers reports whether it needs the next tick: for a probe, or for what it has borrowed or been refused.
+func (m *Mover) HasTimers() bool {
+	return m.probe.due != 0 || len(m.borrower.idle) > 0 || m.borrower.state == refused
+}
 
 // Tick ends a peer that has not answered its probe, and tells it what has moved.
 func (m *Mover) Tick(clock time.Duration) {
-	if m.Probing() && clock >= m.probe.due {
+	if m.probe.due != 0 && clock >= m.probe.due {
 		m.End(fmt.Errorf("%w: it did not answer a read within liveness_probe, %v", op.ErrPeerLost, m.common.LivenessProbe))
 	}
-	if !m.Moving() || clock-m.reportedAt >= reportEvery {
+	if m.tickLoans(clock); !m.Moving() || clock-m.reportedAt >= reportEvery {
 		m.Report()
 	}
 }

@@ -16,20 +16,32 @@ type path uint8
 const (
 	byRMA   path = iota // the devices, in chunks
 	byOwner             // the owner's node, in pieces
+	byLoan              // the devices and the owner's driver, in legs
 )
 
 func (t *Transfer) choosePath() path {
 	m, writes := t.Mover, t.Kind == op.Write
 	switch {
-	case !m.Has(wire.Serving):
-	case t.Target.Keyless, writes && (t.Target.ServesWrites || m.Traits.NoWrite), !writes && m.Traits.NoRead:
+	case !m.Has(wire.Serving), t.Target.lent:
+	case t.Target.Keyless && !t.mayRelay(), writes && (t.Target.ServesWrites || m.Traits.NoWrite), !writes && m.Traits.NoRead:
 		return byOwner
 	case t.Local.Kind() == memory.File && !t.Local.Postable(m.Traits):
 		return byOwner
 	case m.Traits.Gathers && t.Total <= m.mostGathered(max(len(t.Pages), 1)):
 		return byOwner
+	case t.Target.Keyless:
+		return byLoan
 	}
 	return byRMA
+}
+
+// takePath gives the transfer its first turn on the path that has been chosen.
+func (t *Transfer) takePath() {
+	if t.Local.Kind() == memory.GPU {
+		t.routeFromGPU()
+	} else {
+		t.Resume()
+	}
 }
 
 // mostGathered returns the size up to which a transfer of so many pages is quicker in packets.
@@ -53,6 +65,14 @@ func (m *Mover) Keyless(s memory.Segment) bool {
 
 // stallsPeer reports whether the peer's own processor would wait for the pages, in a call that nothing can end.
 func (m *Mover) stallsPeer(s memory.Segment) bool { return m.Traits.HostLocal && s.Paged() }
+
+// KeylessFlags returns those of the Announce of a message that has no grants.
+func (m *Mover) KeylessFlags(s memory.Segment) wire.FrameFlags {
+	if s.Kind() == memory.GPU && m.Has(wire.GPUSharing) {
+		return wire.Keyless | wire.OnGPU
+	}
+	return wire.Keyless
+}
 
 // GrantsDue returns how many the peer must give for memory of its own. A peer that is to serve must have said that it can.
 func (m *Mover) GrantsDue(keyless bool) int {

@@ -271,5 +271,6 @@ func (m *Mover) DropServed() {
 		m.finishPiece(p.at(p.oldest), m.Err())
 	}
 	m.pieces.ring, m.server.gets, m.server.first = nil, nil, 0
+	m.dropLegs()
 	m.dropCopies()
 }

@@ -225,15 +225,21 @@ func (ch *chunk) weigh(l *rail.Link, err error) {
 	}
 }
 
-// unreachable reports whether a transfer is of a message whose links are all down. For a window, the owner sends new grants.
+// unreachable reports whether a transfer is of a message or a loan whose links are all down. For a window, the owner sends new grants.
 func (t *Transfer) unreachable() bool {
 	m := t.Mover
-	return t.Kind == op.Recv && wire.Granted(t.Target.Grants)&LiveLinks(m.Session) == 0 && m.Has(wire.Serving) && !m.Doomed()
+	return (t.Kind == op.Recv || t.Target.lent) && !m.reachesAny(t.Target.Grants) && m.Has(wire.Serving) && !m.Doomed()
+}
+
+func (m *Mover) reachesAny(grants []wire.Grant) bool {
+	return wire.Granted(grants)&LiveLinks(m.Session) != 0
 }
 
 // restartByOwner has the sender serve all of such a message, over whichever links are left.
 func (t *Transfer) restartByOwner() {
-	if t.path != byOwner {
+	if t.Target.lent {
+		t.End(errLoanUnreachable)
+	} else if t.path != byOwner {
 		t.turn.Unlink()
 		t.abandonStaging()
 		t.path, t.issued, t.pages = byOwner, 0, pageCursor{}
@@ -294,6 +300,9 @@ func (m *Mover) ReviewRoutes() {
 // Pump issues chunks for as long as a link has room. Operations take turns, so
 // a small one does not wait for the whole of a large one.
 func (m *Mover) Pump() {
+	if m.borrower.turns.Len() > 0 {
+		m.pumpLegs()
+	}
 	m.pumpPieces()
 	if m.reroutes.Len() > 0 {
 		m.reroute()

@@ -73,7 +73,7 @@ func (c *pageCursor) copies(t *Transfer, size int, other func(part op.Page, at i
 }
 
 func (t *Transfer) beginStaging() {
-	s := &staging{transfer: t, starved: true}
+	s := &staging{transfer: t, planned: t.issued, pages: t.pages, starved: true}
 	t.staging, s.place.Value = s, s
 	s.want()
 	t.Mover.feed()
@@ -86,10 +86,15 @@ func (s *staging) want() {
 	}
 }
 
-func (s *staging) nextSize() int {
-	total := s.transfer.Total
-	return min(max((total+stretchParts-1)/stretchParts, minStretch), total-s.planned)
+// nextStretch returns the size of the stretch or the leg that starts after so many bytes. A leg is not cut again.
+func (t *Transfer) nextStretch(start int) int {
+	if t.Target.lent {
+		return t.Total - start
+	}
+	return min(max((t.Total+stretchParts-1)/stretchParts, minStretch), t.Total-start)
 }
+
+func (s *staging) nextSize() int { return s.transfer.nextStretch(s.planned) }
 
 // feed hands out buffers until there is none to be had.
 func (m *Mover) feed() {

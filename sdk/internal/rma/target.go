@@ -29,9 +29,11 @@ type Target struct {
 	Grants []wire.Grant
 	// These are as in a [wire.Attachment].
 	Persistent, Keyless, ServesWrites bool
-	// OnGPU says that it is a keyless window in GPU memory.
+	// OnGPU says that it is keyless GPU memory.
 	OnGPU   bool
 	sharing sharing
+	// lent says that it is a loan, and strayed that a write to it has failed in flight.
+	lent, strayed bool
 
 	// unquiesced has the links that carried a write which was not read back.
 	unquiesced wire.LinkSet
@@ -47,12 +49,19 @@ func (t *Target) Quiet() bool { return len(t.tainted) == 0 && t.unquiesced == 0 
 // down. The kernel delivers its bytes when the route comes back, even from a
 // closed socket, and the owner cannot close its end.
 func (ch *chunk) taint(l *rail.Link) {
-	if !ch.orphan && l.IsDown() && l.Rail.Shared && l.Rail.OnDemand {
+	if ch.stray(); !ch.orphan && l.IsDown() && l.Rail.Shared && l.Rail.OnDemand {
 		ch.addTaint()
 	}
 }
 
+func (ch *chunk) stray() {
+	if t := ch.transfer; t.Kind == op.Write {
+		t.Target.strayed = true
+	}
+}
+
 func (ch *chunk) addTaint() {
+	ch.stray()
 	if target := ch.transfer.Target; ch.post.Kind == rail.Write {
 		target.tainted = append(target.tainted, ch.remote())
 	}

@@ -99,11 +99,8 @@ func (t *Transfer) Move() {
 			t.quiesceEarlier()
 		}
 		if t.Total > 0 && !t.Ended() && t.doubt == nil {
-			if t.path = t.choosePath(); t.Local.Kind() == memory.GPU {
-				t.routeFromGPU()
-			} else {
-				t.Resume()
-			}
+			t.path = t.choosePath()
+			t.takePath()
 		}
 		t.holdEnded()
 		m.Pump()
@@ -149,10 +146,13 @@ func (t *Transfer) Pause() bool {
 
 // Resume gives it a turn. Pump afterwards.
 func (t *Transfer) Resume() {
-	if t.path == byOwner {
-		t.Mover.pieces.turns.PushBack(&t.turn)
-	} else {
-		t.Mover.transfers.PushBack(&t.turn)
+	switch m := t.Mover; t.path {
+	case byOwner:
+		m.pieces.turns.PushBack(&t.turn)
+	case byLoan:
+		m.borrower.turns.PushBack(&t.turn)
+	default:
+		m.transfers.PushBack(&t.turn)
 	}
 }
 
@@ -190,7 +190,7 @@ func (t *Transfer) Answered(reply *wire.Reply) {
 }
 
 // Stop implements [op.Behaviour].
-func (t *Transfer) Stop(error) {
+func (t *Transfer) Stop(err error) {
 	if t.turn.Unlink(); t.Mover == nil {
 		return
 	}
@@ -199,6 +199,9 @@ func (t *Transfer) Stop(error) {
 	}
 	if t.dropPieces(); t.chunks.Len() > 0 {
 		t.dropChunks()
+	}
+	if t.path == byLoan {
+		t.stopLegs(err)
 	}
 	if t.Local.Kind() == memory.GPU {
 		t.stopOnGPU()

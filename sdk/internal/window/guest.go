@@ -179,7 +179,7 @@ func (g *Guest) admit(w *Window, id wire.RequestID, grants []wire.Grant, rekeyin
 		info.Atomics, info.ServesWrites = t.atomicsFor(g.Links), g.Traits.NoWrite && g.Has(wire.Serving)
 	}
 	if t.mu.Unlock(); w.Memory.Kind() == memory.GPU {
-		info.Atomics = wire.AtomicsNone
+		info.Atomics, info.ServesWrites = wire.AtomicsNone, g.Traits.NoWrite && g.Has(wire.Serving)
 	}
 	switch {
 	case outdated:

@@ -36,7 +36,7 @@ const (
 	Placing
 	// Reopening: the Reopen frame.
 	Reopening
-	// GPUSharing: the Share request.
+	// GPUSharing: the Share, Borrow, Fill and Drain requests, the Extents and Return frames, and the flag OnGPU.
 	GPUSharing
 
 	// Supported is all that this release knows.

@@ -58,6 +58,10 @@ const (
 	// Reopen offers to try a link again that both sides have given up. Word: its index.
 	// Body: the Name that the sender's device has now.
 	Reopen
+	// Extents lists where the bytes of a lent buffer lie, for its next Fill or Drain. Word: the loan. Body: some of them.
+	Extents
+	// Return gives a lent buffer back, on which nothing is in flight. Word: the loan.
+	Return
 
 	frameTypes // one past the last
 )
@@ -77,6 +81,8 @@ const (
 	Keyless
 	// OfMessage marks a Get from a large message.
 	OfMessage
+	// OnGPU marks a Keyless message for which the receiver may Borrow.
+	OnGPU
 
 	// long is the 17th bit of a body's length. It is not among a parsed frame's flags.
 	long FrameFlags = 1 << 7
@@ -166,7 +172,7 @@ type Grant struct {
 
 const grantSize = 16
 
-// MaxControlBody is the longest body of any frame but Message, Put and Got.
+// MaxControlBody is the longest body of any frame but Message, Put, Got and Extents.
 const MaxControlBody = 32 + MaxLinks*grantSize
 
 func appendGrants(b []byte, grants []Grant) []byte {

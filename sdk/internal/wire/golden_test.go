@@ -172,6 +172,13 @@ func sampleFrames() []namedFrame {
 		{"widen", Frame{Widen, 0, 1 << 17, nil}},
 		{"answer placed", answer(Reply{Value: attachment.Word(), Grants: []Grant{NoGrant, sampleGrants[0]}})},
 		{"reopen", Frame{Reopen, 0, 3, sampleName}},
+		{"announce on gpu", Frame{Announce, Keyless | OnGPU, tag, (&Announcement{ID: id, Size: 1 << 33}).Append(nil)}},
+		{"ask borrow", ask(Borrow)},
+		{"answer borrow", answer(Reply{Value: Loan{ID: 7, Size: 2 << 20}.Word(), Grants: sampleGrants})},
+		{"extents", Frame{Extents, 0, 7, AppendExtents(nil, []Extent{{1 << 33, 1 << 20}, {0, 5}})}},
+		{"ask fill", ask(Fill, id, 7)},
+		{"ask drain", ask(Drain, 0, 7)},
+		{"return", Frame{Return, 0, 7, nil}},
 	}
 }
 
@@ -193,6 +200,9 @@ func (f *Frame) recode() ([]byte, error) {
 	case Get:
 		e, err := ParseGet(f.Body)
 		return AppendGet(nil, e), err
+	case Extents:
+		extents, err := ParseExtents(nil, f.Body)
+		return AppendExtents(nil, extents), err
 	case Refused:
 		r, err := ParseRefusal(f.Body)
 		return r.Append(nil), err

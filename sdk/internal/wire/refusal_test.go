@@ -88,7 +88,10 @@ func TestBodiesOutsideTheLimitsAreRefused(t *testing.T) {
 		"too many keys":            {Type: Announce, Body: (&Announcement{Grants: append(most, Grant{})}).Append(nil)},
 		"half a key":               {Type: Answer, Body: make([]byte, 9+8)},
 		"an unknown status":        {Type: Answer, Body: (&Reply{Status: Quarantined + 1}).Append(nil)},
-		"an unknown request":       {Type: Ask, Body: (&Request{Verb: Share + 1}).Append(nil)},
+		"an extent cut short":      {Type: Extents, Body: make([]byte, ExtentSize-1)},
+		"an empty extent":          {Type: Extents, Body: make([]byte, ExtentSize)},
+		"too many extents":         {Type: Extents, Body: AppendExtents(nil, slices.Repeat([]Extent{{0, 1}}, MaxExtents+1))},
+		"an unknown request":       {Type: Ask, Body: (&Request{Verb: Drain + 1}).Append(nil)},
 		"a short mask":             {Type: Want, Body: make([]byte, 7)},
 	} {
 		_, err := f.recode()

@@ -33,6 +33,12 @@ const (
 	Confirm
 	// Share asks for the Handle of a window in GPU memory. The answer's value is the window's offset in that.
 	Share
+	// Borrow asks for a Loan, with its grants, for a window in GPU memory. Args: 0, or a large message in the window's place.
+	Borrow
+	// Fill copies a loan's extents from GPU memory into it, one after another. Args: as for Borrow, and the loan.
+	Fill
+	// Drain is the reverse of Fill.
+	Drain
 )
 
 // Reason says why a window is revoked.
@@ -71,7 +77,7 @@ func (r *Request) Parse(body []byte) error {
 		return errShortFrame
 	}
 	r.Verb, r.Window = Verb(body[0]), WindowID(le.Uint64(body[1:]))
-	if r.Verb < Echo || r.Verb > Share {
+	if r.Verb < Echo || r.Verb > Drain {
 		return fmt.Errorf("unknown request %d", r.Verb)
 	}
 	for i := range r.Args {

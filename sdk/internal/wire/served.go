@@ -57,14 +57,17 @@ func ParseGet(body []byte) (e Extent, err error) {
 	if len(body) != GetSize {
 		return e, errShortFrame
 	}
-	switch offset, length := int64(le.Uint64(body)), le.Uint32(body[8:]); {
-	case offset < 0 || length == 0:
-		return e, errExtent
-	case length > MaxBody:
-		return e, fmt.Errorf("it asked for %d bytes in one frame; the limit is %d", length, MaxBody)
-	default:
-		return Extent{offset, int(length)}, nil
+	if e, err = parseExtent(body); e.Len > MaxBody {
+		return Extent{}, fmt.Errorf("it asked for %d bytes in one frame; the limit is %d", e.Len, MaxBody)
 	}
+	return e, err
+}
+
+func parseExtent(b []byte) (Extent, error) {
+	if e := (Extent{int64(le.Uint64(b)), int(le.Uint32(b[8:]))}); e.Offset >= 0 && e.Len > 0 {
+		return e, nil
+	}
+	return Extent{}, errExtent
 }
 
 // ParseRefusal decodes the body of a Refused frame.
