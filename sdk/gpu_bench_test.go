@@ -5,6 +5,7 @@ package sdk_test
 import (
 	"cmp"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -16,10 +17,12 @@ import (
 	"github.com/weft-fabric/weft/sdk/sdktest"
 	"github.com/weft-fabric/weft/tools/cudaemu"
 	"github.com/weft-fabric/weft/tools/cudaemu/cudaapp"
+	"github.com/weft-fabric/weft/tools/rig"
 )
 
 // BenchmarkGPU gives the rate of a 64 MiB transfer as a share of the slower of two others, which are
-// taken in turn with it: the same transfer between host memory, and the driver's own copy.
+// taken in turn with it: the same transfer between host memory, and the driver's own copy. Its "of-possible"
+// also counts as a limit the processor time that those two take, since a stand-in's copies use the link's cores.
 func BenchmarkGPU(b *testing.B) {
 	cudaemu.Use(b)
 	app := cudaapp.Open(b, 0)
@@ -67,21 +70,26 @@ func benchmarkGPU(b *testing.B, f fabric, app *cudaapp.App, writes bool, local, 
 	copier, done := app.Copier(size)
 	defer done()
 	runs := []func(){transfer(local, remote), transfer(inHost, inHost), func() { copier(writes == (remote == onGPU)) }}
-	times := make([][]time.Duration, len(runs))
+	times, cpu := make([][]time.Duration, len(runs)), make([][]time.Duration, len(runs))
 	for b.Loop() {
 		for i, run := range runs {
-			began := time.Now()
+			began, used := time.Now(), rig.CPUTime()
 			run()
-			times[i] = append(times[i], time.Since(began))
+			times[i], cpu[i] = append(times[i], time.Since(began)), append(cpu[i], rig.CPUTime()-used)
 		}
 	}
-	rate := func(i int) float64 {
-		slices.Sort(times[i])
-		return size / times[i][len(times[i])/2].Seconds() / 1e9
+	median := func(all []time.Duration) float64 { return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() }
+	rate := func(i int) float64 { return size / median(times[i]) / 1e9 }
+	copies := 1.0
+	if local == remote {
+		copies = 2
 	}
+	allowed := size / 1e9 * float64(runtime.GOMAXPROCS(0)) / (median(cpu[1]) + copies*median(cpu[2]))
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(rate(0), "GB/s")
 	b.ReportMetric(rate(1), "link-GB/s")
 	b.ReportMetric(rate(2), "copy-GB/s")
 	b.ReportMetric(rate(0)/min(rate(1), rate(2)), "of-slower")
+	b.ReportMetric(rate(0)/min(rate(1), rate(2), allowed), "of-possible")
+	b.ReportMetric(median(cpu[0])/median(times[0]), "cores")
 }

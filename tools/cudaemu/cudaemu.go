@@ -9,6 +9,9 @@
 //
 // That tests addresses, lifetimes and the order of calls. It says nothing of a real
 // driver's errors or speed. It promises nothing to other programs.
+//
+// Its copies use the CPU, which a GPU's engines do not. For benchmarks, WEFT_CUDAEMU_MB_PER_S holds each
+// GPU's copies to a rate in each direction, and with WEFT_CUDAEMU_DRY=1 they take that time but move no bytes.
 package cudaemu
 
 import (

@@ -44,6 +44,7 @@ struct range;
 /* Returns the range that holds all of the bytes, and keeps it from being freed until range_release; or NULL. */
 struct range *range_hold(CUdeviceptr p, size_t length);
 void range_release(struct range *r);
+bool range_on_host(const struct range *r);
 /* These are the GPU's own accesses. They need a hold, and no lock. */
 void range_copy(struct range *to, CUdeviceptr to_at, struct range *from, CUdeviceptr from_at, size_t length);
 void range_set(struct range *to, CUdeviceptr at, unsigned char value, size_t length);

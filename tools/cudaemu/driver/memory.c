@@ -118,6 +118,8 @@ struct range *range_hold(CUdeviceptr p, size_t length)
 
 void range_release(struct range *r) { r->holds--; }
 
+bool range_on_host(const struct range *r) { return r->kind == PINNED; }
+
 static uint8_t *begin_store(struct range *r, CUdeviceptr at)
 {
 	if (r->header && pthread_mutex_lock(&r->header->storing))

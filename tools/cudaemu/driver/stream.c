@@ -3,6 +3,7 @@
  * it was given, so that whoever does not wait for a copy gets the old bytes.
  */
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <time.h>
 
@@ -10,7 +11,7 @@
 
 struct command {
 	struct command *next;
-	struct timespec due;
+	int64_t due;
 	/* A copy has both ranges, and a memset only one. */
 	struct range *to, *from;
 	CUdeviceptr to_at, from_at;
@@ -41,10 +42,39 @@ struct CUevent_st {
 static CUstream streams, default_streams[GPUS];
 static CUevent events;
 
+static int64_t now(void)
+{
+	struct timespec t;
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * 1000000000LL + t.tv_nsec;
+}
+
+static void sleep_until(int64_t at)
+{
+	if (at > now())
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){at / 1000000000, at % 1000000000}, NULL);
+}
+
+/*
+ * Returns when a copy ends at the earliest. With a rate, a GPU has one engine for each
+ * direction, which its streams share, and which goes from one copy to the next with no pause.
+ */
+static int64_t book_engine(int gpu, const struct command *c, int64_t after)
+{
+	static int64_t free_at[GPUS][2];
+	long megabytes = setting("WEFT_CUDAEMU_MB_PER_S", 0);
+	if (!megabytes)
+		return 0;
+	int64_t *engine = &free_at[gpu][range_on_host(c->to)];
+	return *engine = MAX(*engine, MAX(c->due, after)) + (int64_t)c->length * 1000 / megabytes;
+}
+
 static void *serve(void *argument)
 {
 	CUstream s = argument;
 	prctl(PR_SET_TIMERSLACK, 1000);
+	bool dry = setting("WEFT_CUDAEMU_DRY", 0);
+	int64_t ends = 0;
 	LOCKED;
 	while (s->live || s->first) {
 		struct command *c = s->first;
@@ -52,14 +82,17 @@ static void *serve(void *argument)
 			pthread_cond_wait(&s->work, &lock);
 			continue;
 		}
+		if (c->from)
+			ends = book_engine(s->gpu, c, ends);
 		pthread_mutex_unlock(&lock);
-		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &c->due, NULL);
+		sleep_until(c->due);
 		if (c->function)
 			c->function(c->argument);
-		else if (c->from)
-			range_copy(c->to, c->to_at, c->from, c->from_at, c->length);
-		else
+		else if (!c->from)
 			range_set(c->to, c->to_at, c->value, c->length);
+		else if (!dry)
+			range_copy(c->to, c->to_at, c->from, c->from_at, c->length);
+		sleep_until(ends);
 		pthread_mutex_lock(&lock);
 		if (c->to)
 			range_release(c->to);
@@ -120,10 +153,7 @@ static CUresult give(CUstream s, struct command command)
 	if (!c)
 		violation("cannot hold a command");
 	*c = command;
-	clock_gettime(CLOCK_MONOTONIC, &c->due);
-	c->due.tv_nsec += delay;
-	c->due.tv_sec += c->due.tv_nsec / 1000000000;
-	c->due.tv_nsec %= 1000000000;
+	c->due = now() + delay;
 	*s->last = c, s->last = &c->next;
 	s->given++;
 	pthread_cond_signal(&s->work);
