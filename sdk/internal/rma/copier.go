@@ -65,10 +65,18 @@ func (m *Mover) runCopies() {
 		})
 		c.spare = m.finishCopies(batch)
 		m.pumpFrames()
-		m.UnlockAndPost()
+		m.unlockAndServe()
 	}
 	c.state = absent
 	m.Unlock()
+}
+
+// unlockAndServe is UnlockAndPost for a goroutine of the node's own. A rail's background goroutine stands by for
+// a while when another posts, since that one usually comes back to poll. This one does not.
+func (m *Mover) unlockAndServe() {
+	rails := m.Rails
+	m.UnlockAndPost()
+	m.Common.Driver.Wake(rails)
 }
 
 // awaitLateCopies keeps a lost peer's bytes from landing over those of the next copy. It may let go of the lock meanwhile.

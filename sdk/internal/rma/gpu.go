@@ -93,6 +93,12 @@ func (t *Transfer) railBounces() bool {
 	return !t.Local.Postable(t.Mover.Traits) && t.Local.Kind() != memory.GPU
 }
 
+// holdsUpDriver reports whether a further chunk would keep a GPU's driver waiting: a device that copies as
+// it posts ends a whole batch at once, and no buffer goes on to the driver before that.
+func (t *Transfer) holdsUpDriver(l *rail.Link) bool {
+	return l.Rail.HostLocal && (t.staging != nil || t.Target.lent)
+}
+
 // unpaced reports whether a served transfer keeps as much in flight as it may, whatever the link's pace:
 // the owner's driver is fast only in large batches, and its delay would pass for a queue on the link.
 func (t *Transfer) unpaced() bool {

@@ -112,7 +112,7 @@ func (m *Mover) lend(id wire.RequestID, lender Lender, on *memory.OnGPU) {
 			grants, err = b.exposure.Grant(nil, m.Session, links)
 		}
 		m.Lock()
-		defer m.UnlockAndPost()
+		defer m.unlockAndServe()
 		defer lender.EndCopy(nil)
 		if err == nil && m.Err() == nil {
 			m.lending.lastID++
@@ -149,7 +149,7 @@ func (m *Mover) copyLoan(id wire.RequestID, lender Lender, b *lentBuffer, run fu
 	m.Common.Scheduler.Go(func() {
 		var err error
 		m.Lock()
-		defer m.UnlockAndPost()
+		defer m.unlockAndServe()
 		if m.awaitLateCopies(); m.Err() == nil {
 			m.copyUnlocked(&b.copier, func() { err = run() })
 		}

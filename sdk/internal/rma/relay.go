@@ -19,8 +19,8 @@ import (
 const (
 	// minRelayed is the size from which the copies that RMA saves repay a further round trip.
 	minRelayed = 256 << 10
-	// maxLoans lets a buffer be copied at each end while two travel.
-	maxLoans = 4
+	// maxLoans lets two travel, while two wait for an answer that is behind those on the link, and two are copied.
+	maxLoans = 6
 	// loanLife is how long an idle buffer is kept from the owner's other peers.
 	loanLife = 300 * time.Millisecond
 )

@@ -327,6 +327,7 @@ func (m *Mover) Pump() {
 			t.turn.Unlink()
 			m.transfers.PushBack(&t.turn)
 		case t.railBounces() && t.Kind != op.Atomic && l.Chunks >= maxLinkBounces && l.Bytes >= maxLinkBounces*rail.MaxBounce,
+			l.Bytes >= MaxChunk && t.holdsUpDriver(l),
 			!t.issue(l, r.links):
 			return
 		default:

@@ -15,8 +15,8 @@ import (
 // goroutines of their own, while other stretches are on the wire.
 
 const (
-	// maxStretches lets one be copied while two travel, the second to keep the link full.
-	maxStretches = 3
+	// maxStretches lets two be copied while two travel, the second to keep the link full.
+	maxStretches = 4
 	// A transfer is cut in stretchParts, so that its copies and its chunks overlap, but none below minStretch.
 	stretchParts = 4
 	minStretch   = 256 << 10

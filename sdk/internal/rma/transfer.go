@@ -258,7 +258,9 @@ func (t *Transfer) issue(l *rail.Link, among wire.LinkSet) bool {
 		return true
 	}
 	ch := t.cut(l, among)
-	if t.turn.Unlink(); t.issued < t.Total {
+	if t.turn.Unlink(); t.issued < t.Total && t.Target.lent {
+		m.transfers.PushFront(&t.turn) // legs that took turns would all end together, and leave the link idle for their copies
+	} else if t.issued < t.Total {
 		m.transfers.PushBack(&t.turn)
 	}
 	if t.Sum && t.Kind == op.Write && !t.railBounces() {
