@@ -63,7 +63,7 @@ func TestDetachLetsTransfersUnderWayFinishBeforeTheOwnerIsTold(t *testing.T) {
 		remote.Detach()
 		c.untilAttached(d.toA, 0)
 		require.NoError(c, window.Wait(c.cancelled(), 1, 1))
-		c.same(source.Bytes(), window.Bytes())
+		c.same(c.contents(source), c.contents(window))
 		c.succeed(queue, 1)
 	})
 }
@@ -89,7 +89,7 @@ func TestReadersThatComeAndGoNeverOutliveARevocation(t *testing.T) {
 		d := c.duo()
 		region := c.alloc(d.b, size)
 		for round := range scaled(10, 60, 1000) {
-			paint(region.Bytes(), 1)
+			c.fill(region, 1)
 			window := c.expose(region, []sdk.Rights{sdk.ReadOnly, sdk.ReadWrite}[round%2])
 			reads := make(chan struct{}, 1)
 			c.together(readers+1, func(i int) error {
@@ -100,7 +100,7 @@ func TestReadersThatComeAndGoNeverOutliveARevocation(t *testing.T) {
 						case <-c.ctx.Done():
 						}
 					}
-					defer paint(region.Bytes(), canary)
+					defer c.fill(region, canary)
 					return window.Revoke(c.ctx)
 				}
 				for got := make([]byte, size); ; {

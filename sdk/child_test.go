@@ -49,7 +49,15 @@ const ownerSeed = 77
 // startOwner connects node to a new owner. Its window is in the file, if one is named.
 func (c *trial) startOwner(node *sdk.Node, size int, file string) owner {
 	c.Helper()
+	if c.remote == onGPU {
+		return c.startGPUOwner(node, size, "cuMemAlloc")
+	}
 	return c.meetOwner(node, c.child("owner", rig.Args(strconv.Itoa(size), file)))
+}
+
+func (c *trial) startGPUOwner(node *sdk.Node, size int, allocator string) owner {
+	c.Helper()
+	return c.meetOwner(node, c.child("gpu-owner", rig.Args(strconv.Itoa(size), allocator)))
 }
 
 func (c *trial) meetOwner(node *sdk.Node, child *rig.Child) owner {

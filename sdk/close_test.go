@@ -62,7 +62,7 @@ func TestShutdownLetsAPeersReadsAndWritesFinish(t *testing.T) {
 		for _, wholeNode := range []bool{true, false} {
 			d := c.duo()
 			window, remote := c.share(d, size+mib)
-			window.Bytes()[size-1] = canary
+			c.fill(window.Span(size-1, 1), canary)
 			into, queue := c.alloc(d.a, size), c.queue(d.a, 2)
 			c.submit(queue, remote.ReadOp(0, into.All(), 0), remote.WriteOp(1, sdk.Bytes(noise(1, mib)), int64(size), sdk.Notify(1)))
 			if wholeNode {
@@ -71,8 +71,8 @@ func TestShutdownLetsAPeersReadsAndWritesFinish(t *testing.T) {
 				require.NoError(c, d.toA.Shutdown(c.ctx))
 			}
 			c.succeed(queue, 2)
-			assert.EqualValues(c, canary, into.Bytes()[size-1])
-			c.same(noise(1, mib), window.Bytes()[size:])
+			c.allAre(canary, c.contents(into.Span(size-1, 1)))
+			c.same(noise(1, mib), c.contents(window.Span(size, mib)))
 			c.refused(remote.Read(c.ctx, into.Span(0, 1), 0), sdk.ErrPeerLeft)
 		}
 	})
@@ -100,7 +100,7 @@ func TestShutdownWaitsForWorkUnderWayAndRefusesMore(t *testing.T) {
 			done := c.collect(queue, 2)
 			require.NoError(c, done[0].Err)
 			c.refused(done[1].Err, sdk.ErrClosed)
-			c.same(noise(2, size), window.Bytes())
+			c.same(noise(2, size), c.contents(window))
 		}
 	})
 }

@@ -29,10 +29,10 @@ func TestATransferReportsTheCRCOfItsLocalBuffer(t *testing.T) {
 		for kind, span := range c.spanKinds(d.a, slices.Max(sizes)) {
 			for _, size := range sizes {
 				local, written, read := span(size), sdk.CRC(1), sdk.CRC(1)
-				copy(local.Bytes(), noise(size, size))
-				want := castagnoli(local.Bytes())
+				c.store(local, noise(size, size))
+				want := castagnoli(noise(size, size))
 				require.NoError(c, remote.Write(c.ctx, local, 0, sdk.ComputeCRC(&written)))
-				clear(local.Bytes())
+				c.fill(local, 0)
 				require.NoError(c, remote.Read(c.ctx, local, 0, sdk.ComputeCRC(&read), sdk.ExpectCRC(want)))
 				c.submit(queue, remote.ReadOp(0, local, 0, sdk.ComputeCRC(nil)))
 				assert.Equal(c, []sdk.CRC{want, want, want}, []sdk.CRC{written, read, c.succeed(queue, 1)[0].CRC}, "%d %s bytes", size, kind)
@@ -59,20 +59,20 @@ func TestAFlippedByteIsErrChecksum(t *testing.T) {
 		size := scaled(300*kib, 2*mib+9, 9*mib)
 		d, data := c.duo(), noise(1, size)
 		window, remote := c.share(d, size)
-		copy(window.Bytes(), data)
+		c.store(window, data)
 		good := sdk.ExpectCRC(castagnoli(data))
 		for _, span := range c.spanKinds(d.a, size) {
 			local := span(size)
 			for _, at := range []int{0, size / 2, size - 1} {
 				var got sdk.CRC
-				window.Bytes()[at] ^= 1
+				c.store(window.Span(at, 1), []byte{data[at] ^ 1})
 				require.ErrorIs(c, remote.Read(c.ctx, local, 0, good, sdk.ComputeCRC(&got)), sdk.ErrChecksum)
-				assert.Equal(c, castagnoli(window.Bytes()), got)
-				window.Bytes()[at] ^= 1
+				assert.Equal(c, castagnoli(c.contents(window)), got)
+				c.store(window.Span(at, 1), data[at:][:1])
 			}
 			require.ErrorIs(c, remote.Write(c.ctx, local, 0, good, sdk.Notify(1)), sdk.ErrChecksum)
 			c.refused(window.Wait(c.briefly(), 1, 1), context.DeadlineExceeded)
-			local.Bytes()[size-1] ^= 1
+			c.store(local, data)
 			require.NoError(c, remote.Write(c.ctx, local, 0, good))
 			require.NoError(c, remote.Read(c.ctx, local, 0, good))
 		}

@@ -31,9 +31,9 @@ func BenchmarkGPU(b *testing.B) {
 		f, err := parseFabric(text)
 		require.NoError(b, err)
 		for _, verb := range []string{"write", "read"} {
-			for _, way := range [][2]place{{onGPU, inHost}, {inHost, onGPU}, {onGPU, onGPU}} {
-				b.Run(strings.Join([]string{string(f.provider), verb, string(way[0] + "-" + way[1])}, "/"), func(b *testing.B) {
-					benchmarkGPU(b, f, app, verb == "write", way[0], way[1])
+			for _, way := range gpuWays {
+				b.Run(strings.Join([]string{string(f.provider), verb, way.label()}, "/"), func(b *testing.B) {
+					benchmarkGPU(b, f, app, verb == "write", way.local, way.remote)
 				})
 			}
 		}

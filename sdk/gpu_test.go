@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"strings"
@@ -24,38 +23,10 @@ import (
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
-// gpuRoom takes more stretches than a transfer has at once.
+// gpuRoom takes several stretches, or legs.
 const gpuRoom = 600_000
 
 var gpuSizes = []int{0, 1, 4097, 70_000, gpuRoom - 61}
-
-func TestGPUReadsAndWrites(t *testing.T) {
-	eachWay(t, func(c *gpuTrial, local, remote place) {
-		const room, at = gpuRoom, 7
-		d := c.duo()
-		theirs, out, in := c.blank(d.b, remote, room), c.holding(d.a, local, noise(1, room)), c.blank(d.a, local, room)
-		window, r := c.lend(d, theirs)
-		for i, size := range gpuSizes {
-			for _, summed := range []bool{false, true} {
-				from := 2*i + len(fmt.Sprint(summed))
-				want := noise(1, room)[from:][:size]
-				var sum sdk.CRC
-				var compute, expect sdk.TransferOption
-				if summed {
-					compute, expect = sdk.ComputeCRC(&sum), sdk.ExpectCRC(sdk.Checksum(want))
-				}
-				require.NoError(c, r.Write(c.ctx, out.Span(from, size), at, compute, sdk.Notify(1)))
-				require.NoError(c, window.Wait(c.ctx, 1, 1))
-				c.same(append(append(make([]byte, at), want...), 0), c.contents(theirs)[:at+size+1], "written", size)
-				require.NoError(c, r.Read(c.ctx, in.Span(at, size), at, expect))
-				c.same(append(append(make([]byte, at), want...), 0), c.contents(in)[:at+size+1], "read", size)
-				require.True(c, !summed || sum == sdk.Checksum(want), "the CRC of %d bytes", size)
-			}
-		}
-		require.ErrorIs(c, r.Read(c.ctx, in.All(), 0, sdk.ExpectCRC(1)), sdk.ErrChecksum)
-		c.refused(r.Write(c.ctx, out.All(), 1), sdk.ErrOutOfRange)
-	})
-}
 
 // shuffledPages scatters count pages over twice their room on both sides.
 func shuffledPages(count, size int) []sdk.Page {
@@ -75,7 +46,7 @@ func TestGPUPageListsTakeFewDriverCalls(t *testing.T) {
 		cfg.GPUBounceMiB = 0
 		d := c.connect(c.openWith(cfg), c.openWith(cfg))
 		data, pages := noise(2, room), shuffledPages(count, size)
-		theirs, out, in := c.blank(d.b, remote, room), c.holding(d.a, local, data), c.blank(d.a, local, room)
+		theirs, out, in := c.blank(d.b, remote, room), c.holdingIn(d.a, local, data), c.blank(d.a, local, room)
 		window, r := c.lend(d, theirs)
 		there, back, inOrder := make([]byte, room), make([]byte, room), []byte(nil)
 		for _, page := range pages {
@@ -105,7 +76,7 @@ func TestGPUPartsMixWithHostMemory(t *testing.T) {
 		for i, way := range [][2]place{{onGPU, inHost}, {inHost, onGPU}, {onGPU, onGPU}} {
 			_, r := c.lend(d, c.blank(d.b, way[1], size))
 			landed = append(landed, c.blank(d.a, way[0], size))
-			out = append(out, sdk.Part{Local: c.holding(d.a, way[0], noise(3, 3*size)[i*size:][:size]).All(), Remote: r})
+			out = append(out, sdk.Part{Local: c.holdingIn(d.a, way[0], noise(3, 3*size)[i*size:][:size]).All(), Remote: r})
 			in = append(in, sdk.Part{Local: landed[i].All(), Remote: r})
 		}
 		require.NoError(c, d.toB.WriteParts(c.ctx, out))
@@ -121,7 +92,7 @@ func TestGPUMessagesKeepTheirOrder(t *testing.T) {
 	eachWay(t, func(c *gpuTrial, from, to place) {
 		const room = gpuRoom
 		d := c.duo()
-		out := c.holding(d.a, from, noise(4, room))
+		out := c.holdingIn(d.a, from, noise(4, room))
 		sends, receives := c.queue(d.a, 16), c.queue(d.b, 16)
 		var in []*sdk.Region
 		sizes := append([]int{gpuRoom / 2}, gpuSizes...)
@@ -138,15 +109,6 @@ func TestGPUMessagesKeepTheirOrder(t *testing.T) {
 			c.same(append(noise(4, room)[id:][:sizes[id]:sizes[id]], 0), c.contents(in[id])[:sizes[id]+1])
 		}
 		c.succeed(sends, len(sizes))
-
-		for _, size := range []int{100, 200_000} {
-			sent := c.start(func() error { return d.toB.SendSpan(c.ctx, 2, out.Span(9, size)) })
-			short := c.blank(d.b, to, size)
-			_, err := d.toA.RecvSpan(c.ctx, 2, short.Span(0, size-1))
-			require.ErrorAs(c, err, new(*sdk.TruncatedError))
-			require.NoError(c, sent())
-			c.same(append(noise(4, room)[9:][:size-1:size-1], 0), c.contents(short))
-		}
 	})
 }
 
@@ -214,33 +176,11 @@ func TestGPUOperationsWaitForAStreamOrAnEvent(t *testing.T) {
 	})
 }
 
-func TestGPUMemoryIsLeftAloneOnceRevoked(t *testing.T) {
-	eachWay(t, func(c *gpuTrial, local, remote place) {
-		const size, writes = gpuRoom, 6
-		d := c.duo()
-		theirs, out := c.blank(d.b, remote, size), c.holding(d.a, local, noise(5, size))
-		window, r := c.lend(d, theirs)
-		queue := c.queue(d.a, writes)
-		for id := range sdk.OpID(writes) {
-			c.submit(queue, r.WriteOp(id, out.All(), 0, sdk.Notify(1)))
-		}
-		require.NoError(c, window.Wait(c.ctx, 1, 1))
-		require.NoError(c, window.Revoke(c.ctx))
-		require.NoError(c, errorOf(theirs.WriteAt(make([]byte, size), 0)))
-		for _, done := range c.collect(queue, writes) {
-			require.True(c, done.Err == nil || errors.Is(done.Err, sdk.ErrRevoked), "%v", done.Err)
-		}
-		c.refused(r.Write(c.ctx, out.All(), 0), sdk.ErrRevoked)
-		c.exchange(d)
-		c.same(make([]byte, size), c.contents(theirs))
-	})
-}
-
 func TestGPUMemoryIsLeftAloneOnceACancelledReadHasSettled(t *testing.T) {
 	eachWay(t, func(c *gpuTrial, local, remote place) {
 		const size, reads = gpuRoom, 4
 		d := c.duo()
-		_, r := c.lend(d, c.holding(d.b, remote, noise(6, size)))
+		_, r := c.lend(d, c.holdingIn(d.b, remote, noise(6, size)))
 		in, queue := c.blank(d.a, local, reads*size), c.queue(d.a, reads)
 		ctx, cancel := context.WithCancel(c.ctx)
 		defer cancel()
@@ -268,7 +208,7 @@ func TestGPUBounceBuffersAreBoundedAndShared(t *testing.T) {
 		var queues []*sdk.Queue
 		var landed []*sdk.Region
 		for _, d := range []duo{d, {d.b, d.a, d.toA, d.toB}} {
-			_, r := c.lend(d, c.holding(d.b, onGPU, noise(7, size)))
+			_, r := c.lend(d, c.holdingIn(d.b, onGPU, noise(7, size)))
 			in, queue := c.blank(d.a, onGPU, each*size), c.queue(d.a, each)
 			for id := range each {
 				c.submit(queue, r.ReadOp(sdk.OpID(id), in.Span(id*size, size), 0))
@@ -285,11 +225,6 @@ func TestGPUBounceBuffersAreBoundedAndShared(t *testing.T) {
 	})
 }
 
-func (c *gpuTrial) startGPUOwner(node *sdk.Node, allocator string) owner {
-	c.Helper()
-	return c.meetOwner(node, c.child("gpu-owner", rig.Args(allocator)))
-}
-
 func TestGPUOfAnotherProcess(t *testing.T) {
 	for _, allocator := range []string{"cuMemAlloc", "cuMemCreate"} {
 		t.Run(allocator, func(t *testing.T) {
@@ -297,18 +232,18 @@ func TestGPUOfAnotherProcess(t *testing.T) {
 				if allocator == "cuMemCreate" && c.provider != config.SHM && !wantsDirect() {
 					c.Skip("bounce buffers do not care")
 				}
-				node := c.openWith(c.gpuConfig())
-				o := c.startGPUOwner(node, allocator)
-				want := noise(ownerSeed, gpuOwnerSize)
+				node := c.open()
+				o := c.startGPUOwner(node, gpuRoom, allocator)
+				want := noise(ownerSeed, gpuRoom)
 				for seed, local := range []place{onGPU, inHost} {
-					in := c.blank(node, local, gpuOwnerSize)
+					in := c.blank(node, local, gpuRoom)
 					require.NoError(c, o.remote.Read(c.ctx, in.All(), 0))
 					c.same(want, c.contents(in))
 					if mapped := c.provider == config.SHM && allocator == "cuMemAlloc"; !cudaemu.Real() {
 						require.Equal(c, mapped, cudaapp.Imports.Value() == 1)
 					}
-					want = noise(seed, gpuOwnerSize)
-					require.NoError(c, o.remote.Write(c.ctx, c.holding(node, local, want).All(), 0, sdk.Notify(1)))
+					want = noise(seed, gpuRoom)
+					require.NoError(c, o.remote.Write(c.ctx, c.holdingIn(node, local, want).All(), 0, sdk.Notify(1)))
 					require.Equal(c, uint64(sdk.Checksum(want)), o.Ask("notice"))
 				}
 				require.Equal(c, uint64(sdk.Checksum(want)), o.Ask("revoke"))
@@ -324,14 +259,14 @@ func TestGPUOutlivesAKilledPeer(t *testing.T) {
 		const ops = 16
 		c.losesPeer = true
 		d := c.duo()
-		o := c.startGPUOwner(d.a, "cuMemCreate")
-		mine, queue := c.blank(d.a, onGPU, gpuOwnerSize), c.queue(d.a, ops)
+		o := c.startGPUOwner(d.a, gpuRoom, "cuMemCreate")
+		mine, queue := c.blank(d.a, onGPU, gpuRoom), c.queue(d.a, ops)
 		require.NoError(c, o.remote.Read(c.ctx, mine.All(), 0))
 		o.Suspend()
 		for id := range sdk.OpID(ops / 2) {
 			c.submit(queue, o.remote.ReadOp(2*id, mine.All(), 0), o.remote.WriteOp(2*id+1, mine.All(), 0))
 		}
-		_, healthy := c.lend(d, c.holding(d.b, onGPU, noise(8, 1<<20)))
+		_, healthy := c.lend(d, c.holdingIn(d.b, onGPU, noise(8, 1<<20)))
 		readHealthy := func() {
 			in := c.blank(d.a, onGPU, 1<<20)
 			require.NoError(c, healthy.Read(c.ctx, in.All(), 0))
@@ -396,7 +331,7 @@ func TestGPURefusesWhatCannotWork(t *testing.T) {
 func TestGPUAndHostRegionsAreReadersAndWriters(t *testing.T) {
 	conformOnGPU(t, func(c *gpuTrial) {
 		const size = 500_000
-		node := c.openWith(c.gpuConfig())
+		node := c.open()
 		for _, where := range []place{inHost, onGPU} {
 			region := c.blank(node, where, size)
 			require.NoError(c, errorOf(region.WriteAt(noise(9, size-1), 1)))
@@ -417,7 +352,7 @@ func TestGPUBouncingIsLoggedAndCanBeForbidden(t *testing.T) {
 		var log logBook
 		p, free := c.app.Reserve(1, 1) // which has no handle either
 		c.afterNodes = append(c.afterNodes, closerFunc(free))
-		cfg := c.config()
+		cfg := c.fabric.config()
 		node := c.openWith(cfg, sdk.WithLogger(log.logger()))
 		for range 2 {
 			memory, ok := c.keepRegion(node.RegisterGPU(p, 8)).GPU()
@@ -485,19 +420,11 @@ func init() { childRoles["gpu-guest"] = playGPUGuest }
 func playGPUGuest(parent *rig.Parent) error {
 	ctx, cfg := context.Background(), fabric{provider: config.SHM}.gpuConfig()
 	cfg.GPUBounce = new(false)
-	token, err := sdk.ParseToken(parent.Args[2])
-	if err != nil {
-		return err
-	}
 	node, err := sdk.Open(ctx, cfg)
 	if err != nil {
 		return err
 	}
-	peer, err := node.Dial(ctx, parent.Args[1])
-	if err != nil {
-		return err
-	}
-	remote, err := peer.Attach(ctx, token)
+	remote, err := attachParent(ctx, node, parent)
 	if err != nil {
 		return err
 	}
@@ -525,12 +452,9 @@ func TestGPUHandleKeepsMemoryUntilItsGuestHasGone(t *testing.T) {
 				cfg.PeerTimeout = config.Duration(time.Second)
 			}
 			node := c.openWith(cfg)
-			region := c.holding(node, onGPU, noise(1, 200))
+			region := c.holdingIn(node, onGPU, noise(1, 200))
 			window := c.expose(region, sdk.ReadWrite)
-			token, _ := window.Token().MarshalText()
-			listener := c.listen(node)
-			guest := c.child("gpu-guest", rig.Args(listener.Addr().String(), string(token)))
-			peer := c.keepPeer(listener.Accept(c.ctx))
+			guest, peer := c.startGuest("gpu-guest", node, window)
 			require.Regexp(c, "^ipc .*gpu_bounce is false", guest.Expect("path"))
 			require.NoError(c, window.Wait(c.ctx, 1, 1))
 			c.same(append(noise(1, 200)[100:], noise(1, 200)[:100]...), c.contents(region))
@@ -550,6 +474,88 @@ func TestGPUHandleKeepsMemoryUntilItsGuestHasGone(t *testing.T) {
 				}
 			}
 			c.untilClosed(window.Freed())
+		}
+	})
+}
+
+// With 2 MiB, a node has 12 buffers to lend, and each peer gets at most half of what is left.
+func TestGPUOwnerLendsWhatBuffersItHasAndServesTheRest(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		const peers, size = 6, gpuRoom
+		cfg := c.config()
+		cfg.GPUBounceMiB = 2
+		pinned, guest, node := cudaapp.PinnedBytes.Value(), c.open(), c.openWith(cfg)
+		theirs := c.blank(node, onGPU, peers*size)
+		window, data := c.expose(theirs, sdk.ReadWrite), noise(1, peers*size)
+		var remotes []*sdk.Remote
+		for range peers {
+			remotes = append(remotes, c.attach(c.connect(guest, node).toB, window.Token()))
+		}
+		keys := node.Stats().Keys
+		c.together(peers, func(i int) error {
+			mine, got := data[i*size:][:size], make([]byte, size)
+			return errors.Join(remotes[i].Write(c.ctx, sdk.Bytes(mine), int64(i*size), sdk.Notify(1)),
+				remotes[i].Read(c.ctx, sdk.Bytes(got), int64(i*size)), difference(mine, got))
+		})
+		require.NoError(c, window.Wait(c.ctx, 1, peers))
+		c.same(data, c.contents(theirs))
+		if !wantsDirect() {
+			require.LessOrEqual(c, cudaapp.PinnedBytes.Value()-pinned, cfg.GPUBounceMiB<<20)
+			c.until("a buffer is lent", func() bool {
+				return assert.NoError(c, remotes[0].Read(c.ctx, sdk.Bytes(data), 0)) && node.Stats().Keys > keys
+			})
+		}
+		c.until("the idle buffers have come back", func() bool { return node.Stats().Keys == keys })
+	})
+}
+
+func init() { childRoles["gpu-writer"] = playGPUWriter }
+
+// playGPUWriter writes ones over a window, from host memory, until it is killed or lost.
+func playGPUWriter(parent *rig.Parent) error {
+	return withNode(parent, func(ctx context.Context, node *sdk.Node) error {
+		remote, err := attachParent(ctx, node, parent)
+		if err != nil {
+			return err
+		}
+		ones := sdk.Bytes(repeated(1, int(remote.Len())))
+		for err == nil {
+			err = remote.Write(ctx, ones, 0, sdk.Notify(1))
+		}
+		parent.Send("failed %v", err)
+		return nil
+	})
+}
+
+func TestGPUWindowCanBeReusedOnceItsWriterIsKilledOrLost(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		const size = 4 * mib
+		c.losesPeer = true
+		for _, lost := range scaled([]bool{false}, []bool{false}, []bool{false, true}) {
+			cfg := c.config()
+			if lost {
+				cfg.PeerTimeout = config.Duration(500 * time.Millisecond)
+			}
+			d := c.connect(c.open(), c.openWith(cfg))
+			region := c.blank(d.b, onGPU, size)
+			window := c.expose(region, sdk.ReadWrite)
+			writer, peer := c.startGuest("gpu-writer", d.b, window)
+			require.NoError(c, window.Wait(c.ctx, 1, 2))
+			if lost {
+				writer.Suspend()
+			} else {
+				writer.Kill()
+			}
+			c.untilClosed(peer.Done())
+			require.NoError(c, window.Revoke(c.ctx))
+			_, r := c.lend(d, region)
+			require.NoError(c, r.Write(c.ctx, sdk.Bytes(noise(2, size)), 0, sdk.Notify(1)))
+			if lost {
+				writer.Resume()
+				writer.Expect("failed")
+			}
+			c.exchange(d)
+			c.same(noise(2, size), c.contents(region))
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -17,34 +18,29 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/config"
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/tools/cudaemu"
 	"github.com/weft-fabric/weft/tools/cudaemu/cudaapp"
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
-// place is where a region's memory is.
-type place string
-
-const (
-	inHost place = "host"
-	onGPU  place = "gpu"
-)
-
-// gpuTrial is a trial with a CUDA application, which alone says what the GPU holds.
+// gpuTrial is a trial with a CUDA application.
 type gpuTrial struct {
 	*trial
 	app *cudaapp.App
+	// flushes has the application flush a NIC's writes before it looks, for a test that was not told of them.
+	flushes bool
 }
 
 func wantsDirect() bool { return os.Getenv("WEFT_TEST_GPU_PATH") == "direct" }
 
-// shortOnGPU names the tests that slow rigs run.
-var shortOnGPU = regexp.MustCompile(`ReadsAndWrites|Messages.*/gpu-gpu|Cancelled.*/gpu-host|Revoked/host-gpu|KilledPeer`)
+var gpuWays = []way{{inHost, onGPU}, {onGPU, inHost}, {onGPU, onGPU}}
 
-// conformOnGPU also checks that the test leaves nothing behind in the driver.
-func conformOnGPU(t *testing.T, test func(*gpuTrial)) {
+// shortOnGPU names the tests that slow rigs run.
+var shortOnGPU = regexp.MustCompile(`Conformance|Killed`)
+
+// useGPU also checks that the test leaves nothing behind in the driver.
+func useGPU(t *testing.T) *cudaapp.App {
 	if testing.Short() && !shortOnGPU.MatchString(t.Name()) {
 		t.Skip("not in the short subset")
 	}
@@ -53,39 +49,39 @@ func conformOnGPU(t *testing.T, test func(*gpuTrial)) {
 		t.Setenv("WEFT_TEST_PROVIDERS", scaled("tcp/msg,shm", "tcp/msg,shm", "tcp/msg,tcp/rdm,shm"))
 	}
 	app := cudaapp.Open(t, 0)
-	defer app.Close()
 	before := make(map[cudaapp.Counter]int)
 	for counter := range cudaapp.CopyCalls {
 		before[counter] = counter.Value()
 	}
-	conformAlways(t, func(c *trial) { test(&gpuTrial{c, app}) })
-	for counter, value := range before {
-		// A libfabric that has CUDA support pins memory of its own.
-		if !t.Failed() && !wantsDirect() {
-			assert.Eventually(t, func() bool { return counter.Value() == value }, 10*time.Second, time.Millisecond, "the driver's counter %d", counter)
+	t.Cleanup(func() {
+		defer app.Close()
+		for counter, value := range before {
+			// A libfabric that has CUDA support pins memory of its own.
+			if !t.Failed() && !wantsDirect() && counter.Value() != value {
+				assert.Eventually(t, func() bool { return counter.Value() == value }, 10*time.Second, time.Millisecond, "the driver's counter %d", counter)
+			}
 		}
-	}
+	})
+	return app
+}
+
+// conformOnGPU is for a test that says where each of its regions is.
+func conformOnGPU(t *testing.T, test func(*gpuTrial)) {
+	app := useGPU(t)
+	conformAlways(t, func(c *trial) {
+		g := &gpuTrial{trial: c, app: app}
+		c.gpu = g
+		test(g)
+	})
 }
 
 // eachWay runs a test with the initiator's memory, the owner's, and both on the GPU.
 func eachWay(t *testing.T, test func(c *gpuTrial, local, remote place)) {
-	for _, way := range [][2]place{{inHost, onGPU}, {onGPU, inHost}, {onGPU, onGPU}} {
-		t.Run(string(way[0]+"-"+way[1]), func(t *testing.T) {
-			conformOnGPU(t, func(c *gpuTrial) { test(c, way[0], way[1]) })
+	for _, w := range gpuWays {
+		t.Run(w.label(), func(t *testing.T) {
+			conformOnGPU(t, func(c *gpuTrial) { test(c, w.local, w.remote) })
 		})
 	}
-}
-
-// gpuConfig has small bounce buffers, so that a small transfer needs many.
-func (f fabric) gpuConfig() config.Config {
-	cfg := f.config()
-	cfg.GPUMemory, cfg.GPUBounceMiB = config.CUDA, 2
-	return cfg
-}
-
-func (c *gpuTrial) duo() duo {
-	c.Helper()
-	return c.connect(c.openWith(c.gpuConfig()), c.openWith(c.gpuConfig()))
 }
 
 type closerFunc func()
@@ -99,12 +95,9 @@ func (c *gpuTrial) deviceMemory(size int) uintptr {
 	return p
 }
 
-// holding returns a region with a copy of data. On the GPU it starts at an odd place in its allocation.
-func (c *gpuTrial) holding(node *sdk.Node, where place, data []byte) *sdk.Region {
+// onGPU returns a region that starts at an odd place in its allocation.
+func (c *gpuTrial) onGPU(node *sdk.Node, data []byte) *sdk.Region {
 	c.Helper()
-	if where == inHost {
-		return c.trial.holding(node, data)
-	}
 	const skew = 4099
 	p := c.deviceMemory(skew+len(data)) + skew
 	c.app.Store(p, data)
@@ -117,7 +110,7 @@ func (c *gpuTrial) holding(node *sdk.Node, where place, data []byte) *sdk.Region
 
 func (c *gpuTrial) blank(node *sdk.Node, where place, size int) *sdk.Region {
 	c.Helper()
-	return c.holding(node, where, make([]byte, size))
+	return c.holdingIn(node, where, make([]byte, size))
 }
 
 func pointerOf(region *sdk.Region) uintptr {
@@ -125,13 +118,14 @@ func pointerOf(region *sdk.Region) uintptr {
 	return memory.Pointer
 }
 
-// contents returns what a kernel that is launched now would see.
-func (c *gpuTrial) contents(region *sdk.Region) []byte {
-	if p := pointerOf(region); p != 0 {
-		return c.app.Load(p, region.Len())
+func (c *gpuTrial) loadGPU(p uintptr, length int) []byte {
+	if c.flushes {
+		c.app.FlushWrites()
 	}
-	return region.Bytes()
+	return c.app.Load(p, length)
 }
+
+func (c *gpuTrial) storeGPU(p uintptr, data []byte) { c.app.Store(p, data) }
 
 func (c *gpuTrial) lend(d duo, region *sdk.Region) (*sdk.Window, *sdk.Remote) {
 	c.Helper()
@@ -146,14 +140,15 @@ func (c *gpuTrial) hold() (release func()) {
 	return release
 }
 
-// gpuOwnerSize is the size of a gpu-owner's window, which holds ownerSeed's noise.
-const gpuOwnerSize = 600<<10 + 17
-
 func init() { childRoles["gpu-owner"] = playGPUOwner }
 
-// playGPUOwner answers with the CRC of what its GPU holds, once it has revoked its window, or a notice has come.
+// playGPUOwner answers with the CRC of what its GPU holds: at once, or when it has revoked its window, or a notice has come.
 func playGPUOwner(parent *rig.Parent) error {
 	f, err := parseFabric(parent.Args[0])
+	if err != nil {
+		return err
+	}
+	size, err := strconv.Atoi(parent.Args[1])
 	if err != nil {
 		return err
 	}
@@ -165,16 +160,16 @@ func playGPUOwner(parent *rig.Parent) error {
 	}
 	defer node.Close()
 	app := cudaapp.Open(cudaapp.Panic{}, 0)
-	p := app.Alloc(2*cudaapp.Granule) + 4099
-	if parent.Args[1] == "cuMemCreate" {
+	p := app.Alloc(size+4099) + 4099
+	if parent.Args[2] == "cuMemCreate" {
 		p, _ = app.Reserve(2, 2)
 	}
-	app.Store(p, noise(ownerSeed, gpuOwnerSize))
-	region, err := node.RegisterGPU(p, gpuOwnerSize)
+	app.Store(p, noise(ownerSeed, size))
+	region, err := node.RegisterGPU(p, size)
 	if err != nil {
 		return err
 	}
-	window, err := region.Expose(0, gpuOwnerSize, sdk.ReadWrite)
+	window, err := region.Expose(0, size, sdk.ReadWrite)
 	if err != nil {
 		return err
 	}
@@ -183,11 +178,35 @@ func playGPUOwner(parent *rig.Parent) error {
 		return err
 	}
 	return rig.Serve(parent, ownerCard{listener.Addr().String(), window.Token()}, func(order string) (uint64, error) {
-		if order == "revoke" {
+		switch order {
+		case "revoke":
 			err = window.Revoke(ctx)
-		} else {
+		case "notice":
 			_, err = window.Next(ctx)
+		default:
+			app.FlushWrites()
 		}
-		return uint64(sdk.Checksum(app.Load(p, gpuOwnerSize))), err
+		return uint64(sdk.Checksum(app.Load(p, size))), err
 	})
+}
+
+// startGuest starts a role that calls attachParent.
+func (c *gpuTrial) startGuest(role string, node *sdk.Node, window *sdk.Window) (*rig.Child, *sdk.Peer) {
+	c.Helper()
+	token, _ := window.Token().MarshalText()
+	listener := c.listen(node)
+	guest := c.child(role, rig.Args(listener.Addr().String(), string(token)))
+	return guest, c.keepPeer(listener.Accept(c.ctx))
+}
+
+func attachParent(ctx context.Context, node *sdk.Node, parent *rig.Parent) (*sdk.Remote, error) {
+	token, err := sdk.ParseToken(parent.Args[2])
+	if err != nil {
+		return nil, err
+	}
+	peer, err := node.Dial(ctx, parent.Args[1])
+	if err != nil {
+		return nil, err
+	}
+	return peer.Attach(ctx, token)
 }

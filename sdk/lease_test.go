@@ -18,13 +18,22 @@ import (
 
 // doomedRegion is one that a test closes in mid-transfer. In odd rounds it is from
 // Alloc, so a late access is a crash or an error. In even ones, reuse paints the
-// memory and returns it, so that a late access shows in the bytes.
-func (c *trial) doomedRegion(node *sdk.Node, size, round int) (region *sdk.Region, reuse func() []byte) {
+// memory and returns a way to look at it, so that a late access shows in the bytes.
+func (c *trial) doomedRegion(node *sdk.Node, size, round int) (region *sdk.Region, reuse func() (look func() []byte)) {
 	if round%2 == 1 {
-		return c.alloc(node, size), func() []byte { return nil }
+		return c.alloc(node, size), func() func() []byte { return func() []byte { return nil } }
 	}
-	memory, paint := c.mmap(size), repeated(canary, size)
-	return c.keepRegion(node.Register(memory)), func() []byte { copy(memory, paint); return memory }
+	paint := repeated(canary, size)
+	if c.placeOf(node) == onGPU {
+		region = c.holding(node, make([]byte, size))
+		p := region.All().DevicePointer()
+		return region, func() func() []byte {
+			c.gpu.storeGPU(p, paint)
+			return func() []byte { return c.gpu.loadGPU(p, size) }
+		}
+	}
+	memory := c.mmap(size)
+	return c.keepRegion(node.Register(memory)), func() func() []byte { copy(memory, paint); return func() []byte { return memory } }
 }
 
 // stream repeats transfer on several goroutines until it fails. It returns once
@@ -72,7 +81,7 @@ func TestClosingALocalRegionMidTransferFreesItSafely(t *testing.T) {
 			reused := reuse()
 			c.allFailWith(sdk.ErrClosed, wait())
 			drain()
-			c.allAre(canary, reused, "a read landed after Close")
+			c.allAre(canary, reused(), "a read landed after Close")
 
 			source, reuse := c.doomedRegion(d.a, size, round)
 			wait = c.stream(func() error { return remote.Write(c.ctx, source.All(), 0) })
@@ -80,7 +89,7 @@ func TestClosingALocalRegionMidTransferFreesItSafely(t *testing.T) {
 			reuse()
 			c.allFailWith(sdk.ErrClosed, wait())
 			drain()
-			c.allAre(0, window.Bytes(), "a write took bytes after Close")
+			c.allAre(0, c.contents(window), "a write took bytes after Close")
 		}
 	})
 }
@@ -99,8 +108,8 @@ func TestClosingATargetRegionMidTransferFreesItSafely(t *testing.T) {
 			c.allFailWith(sdk.ErrRevoked, append(writes(), reads()...))
 			c.exchange(d)
 			require.NoError(c, sink.Settle(c.ctx))
-			c.allAre(canary, reused, "a write landed after Close")
-			c.allAre(0, sink.Bytes(), "a read took bytes after Close")
+			c.allAre(canary, reused(), "a write landed after Close")
+			c.allAre(0, c.contents(sink), "a read took bytes after Close")
 		}
 	})
 }
@@ -141,13 +150,13 @@ func (c *trial) interrupt(node *sdk.Node, transfer func(context.Context) error) 
 	}
 	ctx, cancel := context.WithCancel(c.ctx)
 	given := ctx
-	if c.provider == config.SHM { // a copy is no post, and so is never in flight
+	if c.provider == config.SHM && c.gpu == nil { // a copy is no post, and so is never in flight
 		given = &endsInMidCopy{Context: ctx, cancel: cancel}
 	}
 	wait := c.start(func() error { defer cancel(); return transfer(given) })
 	c.until("it is in flight", func() bool {
 		stats := node.Stats() // a write that the owner serves is no post either
-		return ctx.Err() != nil || stats.Devices[0].InFlight > 0 || efaemu.LacksRDMAWrite() && stats.Operations > 0
+		return ctx.Err() != nil || stats.Devices[0].InFlight > 0 || (efaemu.LacksRDMAWrite() || c.gpu != nil) && stats.Operations > 0
 	})
 	cancel()
 	if err := wait(); err != nil {
@@ -166,19 +175,19 @@ func TestACancelledTransferLetsGoOfItsMemory(t *testing.T) {
 		for _, local := range []sdk.Span{region.All(), sdk.Bytes(plain)} {
 			settleAndReuse := func() {
 				require.NoError(c, region.Settle(c.ctx)) // which says nothing of the plain bytes
-				paint(local.Bytes(), canary)
+				c.fill(local, canary)
 				require.NoError(c, remote.Read(c.ctx, sdk.Bytes(make([]byte, size)), 0))
 			}
 			// A round counts only if the cancellation won the race.
 			for cancelled := 0; cancelled < scaled(0, 1, 10); {
 				read := c.interrupt(d.a, func(ctx context.Context) error { return remote.Read(ctx, local, 0) })
 				settleAndReuse()
-				c.allAre(canary, local.Bytes(), "a read landed after its end")
+				c.allAre(canary, c.contents(local), "a read landed after its end")
 
-				clear(local.Bytes())
+				c.fill(local, 0)
 				write := c.interrupt(d.a, func(ctx context.Context) error { return remote.Write(ctx, local, 0) })
 				settleAndReuse()
-				require.Negative(c, bytes.IndexByte(window.Bytes(), canary), "a write took bytes after its end")
+				require.Negative(c, bytes.IndexByte(c.contents(window), canary), "a write took bytes after its end")
 				if read && write {
 					cancelled++
 				}
@@ -195,14 +204,14 @@ func TestAWriteAfterACancelledOneIsNeverOvertaken(t *testing.T) {
 		stale := c.holding(d.a, repeated(1, size))
 		for cancelled := 0; cancelled < scaled(0, 2, 20); {
 			var result error
-			clear(window.Bytes())
+			c.fill(window, 0)
 			if c.interrupt(d.a, func(ctx context.Context) error { result = remote.Write(ctx, stale.All(), 0); return result }) {
 				cancelled++
 			}
 			require.NoError(c, remote.Write(c.ctx, sdk.Bytes(repeated(2, size/2)), size/2))
 			require.NoError(c, stale.Settle(c.ctx))
-			c.allAre(2, window.Bytes()[size/2:])
-			if result != nil && bytes.IndexByte(window.Bytes(), 1) >= 0 {
+			c.allAre(2, c.contents(window)[size/2:])
+			if result != nil && bytes.IndexByte(c.contents(window), 1) >= 0 {
 				assert.True(c, errors.Is(result, sdk.ErrOutcomeUnknown), "it took effect, and said that it never started: %v", result)
 			}
 		}

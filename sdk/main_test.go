@@ -12,6 +12,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -113,12 +114,13 @@ func conformWaiting(t *testing.T, test func(*trial)) {
 	conform(t, test)
 }
 
-// scaled picks the value for -short, for an ordinary run, or for WEFT_TEST_FULL=1.
+// scaled picks the value for -short, for an ordinary run, or for WEFT_TEST_FULL=1. A test that is
+// repeated on a GPU gets the first, unless that is the zero of a test that -short leaves out.
 func scaled[T any](short, usual, full T) T {
-	switch {
-	case testing.Short():
+	switch repeated := prepareTrial != nil; {
+	case testing.Short(), repeated && !reflect.ValueOf(short).IsZero():
 		return short
-	case os.Getenv("WEFT_TEST_FULL") == "1":
+	case os.Getenv("WEFT_TEST_FULL") == "1" && !repeated:
 		return full
 	}
 	return usual

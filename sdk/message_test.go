@@ -36,8 +36,8 @@ func TestMessagesOfAnySizeTellTheirSenderTagAndLength(t *testing.T) {
 			for _, size := range sizes {
 				for _, receiveFirst := range []bool{true, false} {
 					data, tag, source, sink := noise(size, size), sdk.Tag(math.MaxUint64-uint64(size)), sources[kind](size), sinks[kind](size+slack)
-					copy(source.Bytes(), data)
-					paint(sink.Bytes(), canary)
+					c.store(source, data)
+					c.fill(sink, canary)
 					if receiveFirst {
 						c.submit(in, d.toA.RecvOp(0, tag, sink))
 					}
@@ -47,9 +47,9 @@ func TestMessagesOfAnySizeTellTheirSenderTagAndLength(t *testing.T) {
 					}
 					message := c.succeed(in, 1)[0].Message
 					assert.Equal(c, size, c.succeed(out, 1)[0].N)
-					require.True(c, message.From == d.toA && message.Tag == tag && message.N == size && len(message.Data) == size,
+					require.True(c, message.From == d.toA && message.Tag == tag && message.N == size && len(c.received(message, sink)) == size,
 						"%d %s bytes came as %d with tag %x", size, kind, message.N, message.Tag)
-					c.same(append(data, repeated(canary, slack)...), sink.Bytes(), "%d %s bytes", size, kind)
+					c.same(append(data, repeated(canary, slack)...), c.contents(sink), "%d %s bytes", size, kind)
 				}
 			}
 		}
@@ -83,18 +83,24 @@ func TestEmptyAndNilPayloadsCompleteOnce(t *testing.T) {
 func TestATruncatedMessageTellsItsLengthAndTheNextArrives(t *testing.T) {
 	conformAlways(t, func(c *trial) {
 		d := c.duo()
+		sends := c.queue(d.a, 2)
 		for _, row := range []sdk.TruncatedError{{N: 8, Buffer: 4}, {N: 1}, {N: 40 * kib, Buffer: 9 * kib}, {N: pulled, Buffer: pulled - 1}, {N: pulled}} {
-			data, buffer := noise(1, row.N), repeated(canary, row.N)
-			c.send(d.toB, 1, data)
-			c.send(d.toB, 1, []byte("next"))
-			message, err := d.toA.Recv(c.ctx, 1, buffer[:row.Buffer])
-			var truncated *sdk.TruncatedError
-			require.ErrorAs(c, err, &truncated)
-			assert.Equal(c, row, *truncated)
-			assert.Equal(c, row.N, message.N)
-			c.same(data[:row.Buffer], message.Data)
-			c.allAre(canary, buffer[row.Buffer:])
-			c.expect(d.toA, 1, []byte("next"))
+			data, buffer, region := noise(1, row.N), repeated(canary, row.N), c.holding(d.b, repeated(canary, row.N))
+			for _, kind := range []struct{ source, sink, whole sdk.Span }{
+				{sdk.Bytes(data), sdk.Bytes(buffer[:row.Buffer]), sdk.Bytes(buffer)},
+				{c.holding(d.a, data).All(), region.Span(0, row.Buffer), region.All()},
+			} {
+				c.submit(sends, d.toB.SendOp(0, 1, kind.source), d.toB.SendOp(1, 1, sdk.Bytes([]byte("next"))))
+				message, err := d.toA.RecvSpan(c.ctx, 1, kind.sink)
+				var truncated *sdk.TruncatedError
+				require.ErrorAs(c, err, &truncated)
+				assert.Equal(c, row, *truncated)
+				assert.Equal(c, row.N, message.N)
+				c.same(data[:row.Buffer], c.received(message, kind.sink))
+				c.allAre(canary, c.contents(kind.whole)[row.Buffer:])
+				c.expect(d.toA, 1, []byte("next"))
+				c.succeed(sends, 2)
+			}
 		}
 	})
 }
@@ -147,7 +153,7 @@ func TestAReceiveFromAnyPeerNamesTheSender(t *testing.T) {
 			message, err := d.b.RecvSpan(c.ctx, 1, sink.All())
 			require.NoError(c, err)
 			assert.True(c, message.From == d.toA)
-			c.same(data, message.Data)
+			c.same(data, c.received(message, sink))
 		}
 		c.refused(errorOf(first.toA.Recv(c.briefly(), 1, nil)), context.DeadlineExceeded)
 		c.expect(private.toA, 1, []byte("private"))

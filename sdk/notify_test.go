@@ -20,7 +20,7 @@ func TestANoticeNeverOvertakesItsBytes(t *testing.T) {
 		source, queue := c.alloc(d.a, 2*mib), c.queue(d.a, 1)
 		for i := range scaled(6, 30, 600) {
 			size, notice := []int{2, 5 * kib, scaled(200*kib, 2*mib, 2*mib)}[i%3], sdk.Notice(math.MaxUint64-uint64(i))
-			paint(source.Bytes()[:size], byte(i+1))
+			c.fill(source.Span(0, size), byte(i+1))
 			op := remote.WriteOp(0, source.Span(0, size), 0, sdk.Notify(notice))
 			if half := size / 2; i%2 == 1 {
 				op = remote.WritePagesOp(0, source.All(), []sdk.Page{{Remote: int64(half), Len: half}, {Local: half, Len: half}}, sdk.Notify(notice))
@@ -28,7 +28,7 @@ func TestANoticeNeverOvertakesItsBytes(t *testing.T) {
 			c.submit(queue, op)
 			got, err := window.Next(c.ctx)
 			require.NoError(c, err)
-			c.allAre(byte(i+1), window.Bytes()[:size], "write %d", i)
+			c.allAre(byte(i+1), c.contents(window.Span(0, size)), "write %d", i)
 			require.Equal(c, notice, got)
 			c.succeed(queue, 1)
 		}
@@ -50,7 +50,7 @@ func TestWaitCountsTheWritesOfOneValueFromEveryPeer(t *testing.T) {
 
 		last := c.start(func() error { return write(count - 1) })
 		require.NoError(c, window.Wait(c.ctx, 7, count), "a failed wait takes none")
-		c.same(data, window.Bytes())
+		c.same(data, c.contents(window))
 		require.NoError(c, last())
 		c.refused(window.Wait(c.briefly(), 7, 1), context.DeadlineExceeded)
 		require.NoError(c, window.Wait(c.ctx, 8, 1))

@@ -28,12 +28,12 @@ func TestASmallMessageDoesNotOvertakeALargeOneWhoseReceiveIsCancelled(t *testing
 		done := c.collect(queue, 2)
 		require.NoError(c, done[2].Err)
 		if done[1].Err == nil { // it was too late to cancel
-			c.same(large, done[1].Message.Data)
-			c.same([]byte("second"), done[2].Message.Data)
+			c.same(large, c.received(done[1].Message, first))
+			c.same([]byte("second"), c.received(done[2].Message, second))
 			return
 		}
 		require.ErrorIs(c, done[1].Err, context.Canceled)
-		c.same(large, done[2].Message.Data)
+		c.same(large, c.received(done[2].Message, second))
 		c.expect(d.toA, 1, []byte("second"))
 	})
 }
@@ -54,12 +54,12 @@ func TestTheReceivesThatSucceedGetMessagesInOrderWhicheverAreCancelled(t *testin
 		queue, region, plain := c.queue(d.b, batch), c.alloc(d.b, batch*most), make([]byte, batch*most)
 		for next := 0; next < count; {
 			posted := min(batch, count-next)
-			cancels := make([]func(), posted)
+			cancels, spans := make([]func(), posted), make([]sdk.Span, posted)
 			for i := range posted {
 				span := []sdk.Span{region.Span(i*most, most), sdk.Bytes(plain[i*most:][:most])}[random.IntN(2)]
 				op := []sdk.Op{d.toA.RecvOp(sdk.OpID(i), 0, span, sdk.Mask(0)), d.b.RecvOp(sdk.OpID(i), 0, span, sdk.Mask(^sdk.Tag(1)))}[random.IntN(2)]
 				ctx, cancel := context.WithCancel(c.ctx)
-				cancels[i] = cancel
+				cancels[i], spans[i] = cancel, span
 				require.NoError(c, errorOf(queue.Submit(ctx, op)))
 			}
 			for range 3 {
@@ -71,8 +71,9 @@ func TestTheReceivesThatSucceedGetMessagesInOrderWhicheverAreCancelled(t *testin
 				if got := done[sdk.OpID(i)]; got.Err != nil {
 					require.ErrorIs(c, got.Err, context.Canceled)
 				} else {
-					require.EqualValues(c, next, binary.LittleEndian.Uint64(got.Message.Data))
-					c.same(numbered(next, size(next)), got.Message.Data)
+					data := c.received(got.Message, spans[i])
+					require.EqualValues(c, next, binary.LittleEndian.Uint64(data))
+					c.same(numbered(next, size(next)), data)
 					next++
 				}
 			}

@@ -26,10 +26,10 @@ func (c *trial) layers(d duo) (windows []*sdk.Window, parts []sdk.Part) {
 }
 
 // bothSides returns the bytes of the parts, in order, here and in their windows.
-func bothSides(windows []*sdk.Window, parts []sdk.Part) (local, remote []byte) {
+func (c *trial) bothSides(windows []*sdk.Window, parts []sdk.Part) (local, remote []byte) {
 	for i, part := range parts {
-		local = append(local, part.Local.Bytes()...)
-		remote = append(remote, windows[i/2].Bytes()[part.Offset:][:part.Local.Len()]...)
+		local = append(local, c.contents(part.Local)...)
+		remote = append(remote, c.contents(windows[i/2])[part.Offset:][:part.Local.Len()]...)
 	}
 	return local, remote
 }
@@ -38,11 +38,11 @@ func TestReadPartsIsOneOperationOverManyWindowsAndRegions(t *testing.T) {
 	conformAlways(t, func(c *trial) {
 		d := c.duo()
 		windows, parts := c.layers(d)
-		_, want := bothSides(windows, parts)
+		_, want := c.bothSides(windows, parts)
 		queue := c.queue(d.a, 1)
 		c.submit(queue, d.toB.ReadPartsOp(5, parts, sdk.ExpectCRC(sdk.Checksum(want))))
 		done := c.succeed(queue, 1)[5]
-		got, _ := bothSides(windows, parts)
+		got, _ := c.bothSides(windows, parts)
 		c.same(want, got)
 		require.Equal(c, sdk.Completion{ID: 5, Kind: sdk.OpRead, N: len(want), CRC: sdk.Checksum(want)}, done)
 		require.Equal(c, sdk.OpStats{Count: 1, Bytes: uint64(len(want))}, d.a.Stats().Read)
@@ -59,11 +59,11 @@ func TestWritePartsNotifiesEachWindowOnceWhenAllHaveLanded(t *testing.T) {
 		d := c.connect(c.openWith(cfg), c.open())
 		windows, parts := c.layers(d)
 		for i, part := range parts {
-			copy(part.Local.Bytes(), noise(100+i, part.Local.Len()))
+			c.store(part.Local, noise(100+i, part.Local.Len()))
 		}
 		writing := c.start(func() error { return d.toB.WriteParts(c.ctx, parts, sdk.Notify(3)) })
 		require.NoError(c, windows[0].Wait(c.ctx, 3, 1), "the window with no bytes to wait for")
-		want, got := bothSides(windows, parts)
+		want, got := c.bothSides(windows, parts)
 		c.same(want, got)
 		require.NoError(c, writing())
 

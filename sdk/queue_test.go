@@ -25,8 +25,8 @@ func TestAQueueCompletesEachOperationOnce(t *testing.T) {
 			reads = append(reads, remote.ReadOp(sdk.OpID(i), sink.Span(i*size, size), int64(i*size)))
 		}
 		for _, depth := range []int{7, count} {
-			clear(window.Bytes())
-			clear(sink.Bytes())
+			c.fill(window, 0)
+			c.fill(sink, 0)
 			queue := c.queue(d.a, depth)
 			for i, ops := range [][]sdk.Op{writes, reads} {
 				c.submit(queue, ops...)
@@ -34,7 +34,7 @@ func TestAQueueCompletesEachOperationOnce(t *testing.T) {
 					require.Equal(c, sdk.Completion{ID: id, Kind: []sdk.OpKind{sdk.OpWrite, sdk.OpRead}[i], N: size}, completion)
 				}
 			}
-			c.same(data, sink.Bytes())
+			c.same(data, c.contents(sink))
 			c.refused(errorOf(queue.Wait(c.briefly(), make([]sdk.Completion, 1))), context.DeadlineExceeded)
 		}
 	})

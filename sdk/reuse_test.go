@@ -13,8 +13,8 @@ import (
 
 func TestReceiveIntoACancelledSendsSpanDoesNotTearTheMessage(t *testing.T) {
 	conform(t, func(c *trial) {
-		const size, tail = 64 << 20, 64
-		d := c.duo()
+		const tail = 64
+		d, size := c.duo(), scaled(16*mib, 64*mib, 64*mib)
 		source, sink := c.holding(d.a, repeated(1, size)), c.alloc(d.b, size)
 		c.send(d.toA, 2, repeated(2, tail))
 		c.untilHeld(d.a, 1)
@@ -31,7 +31,7 @@ func TestReceiveIntoACancelledSendsSpanDoesNotTearTheMessage(t *testing.T) {
 		cancel()
 		require.NoError(c, reused())
 		require.Equal(c, sdk.OpRecv, c.succeed(queue, 1)[1].Kind)
-		c.allAre(1, sink.Bytes())
+		c.allAre(1, c.contents(sink))
 	})
 }
 

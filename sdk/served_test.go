@@ -13,7 +13,7 @@ import (
 // There are more of them than an owner lets go unanswered, on both sides of the size at which RMA takes over.
 func TestManySmallTransfersThatWaitTogetherEachMoveTheirOwnBytes(t *testing.T) {
 	conform(t, func(c *trial) {
-		d, random, count := c.duo(), rand.New(rand.NewPCG(1, 2)), scaled(0, 5000, 20_000)
+		d, random, count := c.duo(), rand.New(rand.NewPCG(1, 2)), scaled(600, 5000, 20_000)
 		offsets := []int{0}
 		for i := range count {
 			offsets = append(offsets, offsets[i]+1+random.IntN(map[bool]int{false: 100, true: 100 * kib}[i%200 == 0]))
@@ -23,7 +23,7 @@ func TestManySmallTransfersThatWaitTogetherEachMoveTheirOwnBytes(t *testing.T) {
 		queue := c.queue(d.a, count)
 		for _, local := range []*sdk.Region{c.holding(d.a, want), c.alloc(d.a, len(want))} {
 			describe, ops := remote.ReadOp, make([]sdk.Op, count)
-			if difference(want, local.Bytes()) == nil {
+			if difference(want, c.contents(local)) == nil {
 				describe = remote.WriteOp
 			}
 			for i := range ops {
@@ -33,8 +33,8 @@ func TestManySmallTransfersThatWaitTogetherEachMoveTheirOwnBytes(t *testing.T) {
 			for i, completion := range c.succeed(queue, count) {
 				require.Equal(c, sdk.Checksum(want[offsets[i]:offsets[i+1]]), completion.CRC, "operation %d", i)
 			}
-			c.same(want, window.Bytes())
-			c.same(want, local.Bytes())
+			c.same(want, c.contents(window))
+			c.same(want, c.contents(local))
 		}
 	})
 }
@@ -59,7 +59,7 @@ func TestASmallWriteThatIsGivenUpNeverLandsOnALaterLargeOne(t *testing.T) {
 			want := noise(round, size)
 			require.NoError(c, remote.Write(c.ctx, sdk.Bytes(want), 0))
 			c.exchange(d)
-			c.same(want, window.Bytes())
+			c.same(want, c.contents(window))
 		}
 	})
 }

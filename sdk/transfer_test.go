@@ -33,14 +33,14 @@ func TestReadsAndWritesOfAnySizeMoveExactlyTheirBytes(t *testing.T) {
 		for kind, span := range c.spanKinds(d.a, slices.Max(sizes)) {
 			for _, size := range sizes {
 				what, data, local := fmt.Sprintf("%d %s bytes", size, kind), noise(size+len(kind), size), span(size)
-				target, guard := window.Bytes()[:size+2*margin], repeated(canary, margin)
-				paint(target, canary)
-				copy(local.Bytes(), data)
+				target, guard := window.Span(0, size+2*margin), repeated(canary, margin)
+				c.fill(target, canary)
+				c.store(local, data)
 				require.NoError(c, remote.Write(c.ctx, local, margin), what)
-				c.same(slices.Concat(guard, data, guard), target, "writing %s", what)
-				clear(local.Bytes())
+				c.same(slices.Concat(guard, data, guard), c.contents(target), "writing %s", what)
+				c.fill(local, 0)
 				require.NoError(c, remote.Read(c.ctx, local, margin), what)
-				c.same(data, local.Bytes(), "reading %s", what)
+				c.same(data, c.contents(local), "reading %s", what)
 			}
 		}
 	})
@@ -53,9 +53,9 @@ func TestNilFromAWriteMeansThatTheBytesAreThere(t *testing.T) {
 		window, remote := c.share(d, size)
 		source := c.alloc(d.a, size)
 		for i := range scaled(50, 200, 5000) {
-			paint(source.Bytes(), byte(i))
+			c.fill(source, byte(i))
 			require.NoError(c, remote.Write(c.ctx, source.All(), 0))
-			c.allAre(byte(i), window.Bytes(), "write %d", i)
+			c.allAre(byte(i), c.contents(window), "write %d", i)
 		}
 	})
 }
@@ -79,7 +79,7 @@ func TestConcurrentTransfersKeepTheirOwnBytes(t *testing.T) {
 				if err := remote.Read(c.ctx, into, offset); err != nil {
 					return err
 				}
-				if err := difference(data, into.Bytes()); err != nil {
+				if err := difference(data, c.contents(into)); err != nil {
 					return err
 				}
 				for _, device := range d.a.Stats().Devices {
@@ -111,13 +111,13 @@ func TestPagesLandWhereTheListSays(t *testing.T) {
 					copy(wantLocal[page.Local:], data[page.Local:][:page.Len])
 					pages = append(pages, page)
 				}
-				clear(window.Bytes())
-				copy(local.Bytes(), data)
+				c.fill(window, 0)
+				c.store(local, data)
 				require.NoError(c, remote.WritePages(c.ctx, local, pages))
-				c.same(wantRemote, window.Bytes(), "writing %d %s pages", count, kind)
-				clear(local.Bytes())
+				c.same(wantRemote, c.contents(window), "writing %d %s pages", count, kind)
+				c.fill(local, 0)
 				require.NoError(c, remote.ReadPages(c.ctx, local, pages))
-				c.same(wantLocal, local.Bytes(), "reading %d %s pages", count, kind)
+				c.same(wantLocal, c.contents(local), "reading %d %s pages", count, kind)
 			}
 		}
 	})
@@ -146,8 +146,8 @@ func TestABadTransferNeverStarts(t *testing.T) {
 		c.refused(remote.Read(c.ctx, local.All(), 0, sdk.Notify(1)), sdk.ErrInvalid)
 		c.refused(remote.Write(c.cancelled(), local.All(), 0), context.Canceled)
 		c.exchange(d)
-		c.allAre(0, window.Bytes())
-		c.allAre(canary, local.Bytes())
+		c.allAre(0, c.contents(window))
+		c.allAre(canary, c.contents(local))
 	})
 }
 

@@ -25,7 +25,12 @@ type trial struct {
 	ctx   context.Context
 	abort context.CancelFunc
 
+	// way is zero, and gpu nil, unless it uses a GPU.
+	way
+	gpu gpuUser
+
 	nodes     []*sdk.Node
+	called    []*sdk.Node // the second of each duo
 	peers     []*sdk.Peer
 	resources []io.Closer
 	// afterNodes is closed once no node can touch it.
@@ -34,6 +39,9 @@ type trial struct {
 	// endpoint of that peer's own to close, memory may then stay quarantined.
 	losesPeer bool
 }
+
+// prepareTrial, unless nil, varies the trials of the test that is running.
+var prepareTrial func(*trial)
 
 func newTrial(t *testing.T, f fabric) *trial {
 	c := &trial{T: t, fabric: f}
@@ -44,6 +52,9 @@ func newTrial(t *testing.T, f fabric) *trial {
 		c.tearDown()
 		assert.Equal(t, before, c.violations(), "the emulated device was misused")
 	})
+	if prepareTrial != nil {
+		prepareTrial(c)
+	}
 	return c
 }
 
@@ -211,6 +222,7 @@ type duo struct {
 
 func (c *trial) connect(a, b *sdk.Node, options ...sdk.ConnOption) duo {
 	c.Helper()
+	c.called = append(c.called, b)
 	listener := c.listen(b, options...)
 	toB := c.dial(a, listener.Addr().String(), options...)
 	return duo{a, b, toB, c.keepPeer(listener.Accept(c.ctx))}
@@ -225,19 +237,6 @@ func (c *trial) keepRegion(region *sdk.Region, err error) *sdk.Region {
 	c.Helper()
 	require.NoError(c, err)
 	c.resources = append(c.resources, region)
-	return region
-}
-
-func (c *trial) alloc(node *sdk.Node, size int) *sdk.Region {
-	c.Helper()
-	return c.keepRegion(node.Alloc(size))
-}
-
-// holding returns a region with a copy of data.
-func (c *trial) holding(node *sdk.Node, data []byte) *sdk.Region {
-	c.Helper()
-	region := c.alloc(node, len(data))
-	copy(region.Bytes(), data)
 	return region
 }
 

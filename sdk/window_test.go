@@ -32,7 +32,9 @@ func TestATokenTravelsAsBytesOrTextAndOpensItsRange(t *testing.T) {
 		region := c.alloc(d.b, 100)
 		window, err := region.Expose(11, 5, sdk.ReadWrite)
 		require.NoError(c, err)
-		c.aliases(region.Bytes()[11:16], window.Bytes())
+		if c.remote != onGPU {
+			c.aliases(region.Bytes()[11:16], window.Bytes())
+		}
 		token := window.Token()
 		assert.EqualValues(c, 5, token.Len())
 		assert.Equal(c, sdk.ReadWrite, token.Rights())
@@ -51,7 +53,7 @@ func TestATokenTravelsAsBytesOrTextAndOpensItsRange(t *testing.T) {
 		assert.True(c, remote == c.attach(d.toB, fromBytes) && remote.Peer() == d.toB)
 		assert.EqualValues(c, 5, remote.Len())
 		require.NoError(c, remote.Write(c.ctx, sdk.Bytes([]byte("hello")), 0))
-		c.same(slices.Concat(make([]byte, 11), []byte("hello"), make([]byte, 84)), region.Bytes())
+		c.same(slices.Concat(make([]byte, 11), []byte("hello"), make([]byte, 84)), c.contents(region))
 
 		c.refused(errorOf(region.Expose(99, 2, sdk.ReadOnly)), sdk.ErrOutOfRange)
 		c.refused(errorOf(region.Expose(-1, 2, sdk.ReadOnly)), sdk.ErrOutOfRange)
@@ -98,8 +100,10 @@ func TestAWrongKeyRangeOrRightTouchesNothing(t *testing.T) {
 		assert.Equal(c, sdk.ReadOnly, readOnly.Rights())
 		c.refused(readOnly.Write(c.ctx, payload, 0), sdk.ErrReadOnly)
 		c.refused(readOnly.WritePages(c.ctx, payload, []sdk.Page{{Len: 1}}), sdk.ErrReadOnly)
-		c.refused(errorOf(readOnly.Word64(0).Add(c.ctx, 1)), sdk.ErrReadOnly)
-		c.allAre(canary, region.Bytes())
+		if c.remote != onGPU {
+			c.refused(errorOf(readOnly.Word64(0).Add(c.ctx, 1)), sdk.ErrReadOnly)
+		}
+		c.allAre(canary, c.contents(region))
 
 		require.NoError(c, good.Write(c.ctx, payload, 0))
 		got := make([]byte, 3*size)
@@ -141,13 +145,16 @@ func TestNothingLandsAfterRevokeReturns(t *testing.T) {
 			window := c.expose(target, sdk.ReadWrite)
 			remote := c.attach(d.toB, window.Token())
 			spans := c.stream(func() error { return remote.Write(c.ctx, source.Span(8, size-8), 8) })
-			plain := c.stream(func() error { return remote.Write(c.ctx, sdk.Bytes(source.Bytes()[:100]), 8) })
-			adds := c.stream(func() error { return errorOf(remote.Word64(0).Add(c.ctx, 1)) })
+			plain := c.stream(func() error { return remote.Write(c.ctx, sdk.Bytes(make([]byte, 100)), 8) })
+			adds := func() []error { return nil }
+			if c.remote != onGPU {
+				adds = c.stream(func() error { return errorOf(remote.Word64(0).Add(c.ctx, 1)) })
+			}
 			require.NoError(c, window.Revoke(c.ctx))
-			copy(target.Bytes(), guard)
+			c.store(target, guard)
 			c.allFailWith(sdk.ErrRevoked, slices.Concat(spans(), plain(), adds()))
 			c.exchange(d)
-			c.same(guard, target.Bytes())
+			c.same(guard, c.contents(target))
 		}
 	})
 }

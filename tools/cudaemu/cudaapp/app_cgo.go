@@ -88,6 +88,12 @@ func (a *App) Load(p uintptr, length int) []byte {
 	return bytes.Clone(host)
 }
 
+// FlushWrites lets kernels see what a NIC has written, on a GPU that needs that. Any other refuses.
+func (a *App) FlushWrites() {
+	const currentContext, toOwner = 0, 100
+	_ = call(a.context, "cuFlushGPUDirectRDMAWrites", currentContext, toOwner)
+}
+
 // Store puts data at p, and waits for that.
 func (a *App) Store(p uintptr, data []byte) {
 	host, address, free := a.pinned(len(data))
