@@ -125,7 +125,8 @@ func (n *Node) AttachForeign(window ForeignWindow, length int64) (*Remote, error
 // Export describes the window for a program that is not Weft. That program
 // cannot be told of a revocation, so call done once it has finished: until then,
 // [Window.Revoke] on tcp closes the key but returns [ErrQuarantined], since an
-// access that has begun may go on.
+// access that has begun may go on. On EFA without RDMA write it returns that too,
+// and the key stays open until the node closes.
 func (w *Window) Export() (window ForeignWindow, done func(), err error) {
 	r, err := w.node.engine.ForeignRail()
 	var grant wire.Grant

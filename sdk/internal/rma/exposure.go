@@ -141,6 +141,18 @@ func (e *Exposure) CloseOnHardware() {
 	})
 }
 
+// Unfenced takes out the keys that a provider checks in software, and crashes on once they are closed.
+func (e *Exposure) Unfenced() (kept Exposure) {
+	e.keys = slices.DeleteFunc(e.keys, func(key exposureKey) bool {
+		unfenced := key.rail.Emulates(e.Access&device.RemoteWrite != 0)
+		if unfenced {
+			kept.keys = append(kept.keys, key)
+		}
+		return unfenced
+	})
+	return kept
+}
+
 // Close closes every key.
 func (e *Exposure) Close() {
 	for i := range e.keys {

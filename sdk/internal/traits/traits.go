@@ -46,6 +46,9 @@ type Traits struct {
 	Fences bool
 	// ReusesNames says that a new process may get the queue pair of one that died.
 	ReusesNames bool
+	// NumbersPackets says that the provider counts the packets to and from each address, and
+	// delivers none that is out of turn: see device.Numberer.
+	NumbersPackets bool
 	// Atomics says that the provider's own are worth using. Asking tcp for them
 	// brings in ofi_rxm, and ofi_rxm and plain efa only do what Weft's target does.
 	Atomics bool
@@ -109,6 +112,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 	case config.EFA, config.EFADirect:
 		t.Hardware, t.LateWrites, t.Probes, t.ReusesNames, t.Polls = true, true, true, true, 4
 		t.Restless, t.Fences, t.Aborts = provider == config.EFA, provider == config.EFADirect, true
+		t.NumbersPackets = provider == config.EFA
 	default:
 		t.Receives, t.Window = 32, 16
 	}
@@ -129,3 +133,6 @@ func (t Traits) Emulating(reads, writes bool) Traits {
 	t.Probes = t.Probes && !reads          // the device holds none
 	return t
 }
+
+// Emulates reports whether the provider would carry out some access to a window in software.
+func (t Traits) Emulates(writable bool) bool { return t.NoRead || t.NoWrite && writable }

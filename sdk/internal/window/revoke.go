@@ -117,13 +117,18 @@ func (w *Window) finishRevoke() {
 
 	w.busy.Wait(t.Scheduler, sched.Forever)
 	t.Scheduler.Lock(&w.keys)
+	unfenced := w.exposure.Unfenced()
 	w.exposure.Close()
 	w.keys.Unlock()
 
-	if t.Quarantine.KeepWindow(w.Memory, risk, func() { close(w.freed) }) {
+	free := func() {
+		unfenced.Close()
+		close(w.freed)
+	}
+	if t.Quarantine.KeepWindow(w.Memory, risk, free) {
 		w.err = errUnstoppable
 	} else {
-		close(w.freed)
+		free()
 	}
 	region := w.Memory.Region()
 	t.mu.Lock()

@@ -77,3 +77,17 @@ func TestAForeignWindowRefusesWhatIsWrongAndThenWorks(t *testing.T) {
 		assert.True(t, h.holds(0, data))
 	})
 }
+
+// Without RDMA write the owner's libfabric does the write, and crashes on a key that is closed.
+func TestAnOwnerWithoutRDMAWriteSurvivesAForeignWriteToARevokedWindow(t *testing.T) {
+	onEFA(t, config.EFA, efaemu.C7gn.Options(), func(t *testing.T, l *lab) {
+		h, c := l.host(), newClient(t, settings(l.provider))
+		c.introduceTo(h)
+		remote := c.attachForeign(exported(t, h))
+		assert.Equal(t, "quarantined", h.ask("revoke"))
+		for _, size := range []int{8, 60_000} {
+			assert.NoError(t, remote.Write(c.ctx, sdk.Bytes(pattern(2, size)), 0))
+		}
+		assert.Equal(t, "1", h.ask("peers"))
+	})
+}

@@ -159,6 +159,12 @@ func obey(ctx context.Context, node *sdk.Node, window *sdk.Window, line string) 
 			_, err = node.AddForeignPeer(name)
 		}
 		return "", err
+	case is("revoke"):
+		err := window.Revoke(ctx)
+		if errors.Is(err, sdk.ErrQuarantined) {
+			return "quarantined", nil
+		}
+		return "", err
 	case is("export"):
 		foreign, _, err := window.Export()
 		if err != nil {
