@@ -28,21 +28,14 @@ func (n *Node) refuseStale(ctx context.Context, rails []*rail.Rail, names []wire
 		}
 	}
 	rivals = slices.DeleteFunc(rivals, func(l *rail.Link) bool { return l.Foreign }) // those cannot be asked
-	for _, l := range rivals {
-		p := l.Peer().(*peer.Peer)
-		p.Lock()
-		l.Suspect = true // until it is heard
-		p.NeedTick()
-		p.SignalOn(l, wire.AckNow)
-		p.Unlock()
-	}
+	challenge(rivals)
 	budget := sched.NewBudget(n.Scheduler, challengeLimit)
 	for _, l := range rivals {
 		p, holds := l.Peer().(*peer.Peer), false
 		p.Await(ctx, budget.Left(), func() bool {
 			// A control connection that stands speaks for a peer that is only suspended.
 			holds = !l.IsDown() && (!l.Suspect || p.Control != nil)
-			return l.IsDown() || !l.Suspect
+			return answeredOrDown(l)
 		})
 		if holds {
 			return fmt.Errorf("the address is stale: %s has that queue pair now", p.Name)
@@ -50,3 +43,18 @@ func (n *Node) refuseStale(ctx context.Context, rails []*rail.Rail, names []wire
 	}
 	return ctx.Err()
 }
+
+// challenge asks for an answer on each link.
+func challenge(links []*rail.Link) {
+	for _, l := range links {
+		p := l.Peer().(*peer.Peer)
+		p.Lock()
+		l.Suspect = true // until it is heard
+		p.NeedTick()
+		p.SignalOn(l, wire.AckNow)
+		p.UnlockAndPost()
+	}
+}
+
+// answeredOrDown needs the peer's lock.
+func answeredOrDown(l *rail.Link) bool { return l.IsDown() || !l.Suspect }

@@ -16,6 +16,7 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/peer"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
+	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
 const (
@@ -299,10 +300,15 @@ func (l *Listener) answer(conn net.Conn, reserved *bool) (*peer.Peer, error) {
 	if m.Control, m.pairs = conn, pairs; m.Kind == peer.ByAddress {
 		m.name = NameOf(theirs.Incarnation)
 	}
-	p, err := n.agreedPeer(m, theirs)
+	var p *peer.Peer
+	err = n.renumber(l.ctx, m, theirs.Names, theirs.Fresh, func(wire.LinkSet) (err error) {
+		if p, err = n.agreedPeer(m, theirs); err == nil {
+			m.openLinks(p, theirs.Names, 0)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, h.Refuse(err)
 	}
-	m.openLinks(p, theirs.Names, 0)
 	return p, h.Ready(attempt(p))
 }

@@ -127,6 +127,14 @@ type Displacer interface {
 	Evict(Link)
 }
 
+// Numberer is a device that may keep a count of packets with each entry of its address vector.
+type Numberer interface {
+	// Entry returns the link that OpenLink would share for a checked name, or nil.
+	Entry(name wire.Name) Link
+	// Forget drops the count for a checked name, and any entry, to which nothing may be posted afterwards.
+	Forget(name wire.Name)
+}
+
 // Pinner is a device whose registrations may count against the locked-memory limit.
 type Pinner interface {
 	// Pinned returns the bytes of those that do. It may be called at any time.

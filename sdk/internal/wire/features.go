@@ -38,6 +38,8 @@ const (
 	Reopening
 	// GPUSharing: the Share, Borrow, Fill and Drain requests, the Extents and Return frames, and the flag OnGPU.
 	GPUSharing
+	// Renumbering: a dialer's Party may name links that are Fresh.
+	Renumbering
 
 	// Supported is all that this release knows.
 	Supported Features = 1<<iota - 1
@@ -45,7 +47,7 @@ const (
 
 var featureNames = []string{
 	"pings", "free-announcements", "draining", "fencing", "proofs", "detaching", "reports", "confirming",
-	"serving", "widening", "placing", "reopening", "gpu-sharing",
+	"serving", "widening", "placing", "reopening", "gpu-sharing", "renumbering",
 }
 
 // Has reports whether f holds all of other.

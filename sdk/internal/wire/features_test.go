@@ -11,7 +11,7 @@ import (
 func TestFeaturesKeepTheirNames(t *testing.T) {
 	text, err := json.Marshal(Supported)
 	require.NoError(t, err)
-	assert.JSONEq(t, `["pings","free-announcements","draining","fencing","proofs","detaching","reports","confirming","serving","widening","placing","reopening","gpu-sharing"]`, string(text))
+	assert.JSONEq(t, `["pings","free-announcements","draining","fencing","proofs","detaching","reports","confirming","serving","widening","placing","reopening","gpu-sharing","renumbering"]`, string(text))
 }
 
 func TestUnknownFeaturesArePassedOver(t *testing.T) {

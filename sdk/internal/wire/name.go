@@ -27,4 +27,3 @@ func (n Name) WithIP(addr netip.Addr) Name {
 	}
 	return slices.Concat(Name{10, 0}, n[2:4], make([]byte, 4), addr.AsSlice(), make([]byte, 4))
 }
-

@@ -85,6 +85,25 @@ func (d *Device) Displaced(name wire.Name) device.Link {
 	return nil
 }
 
+// Entry implements [device.Numberer].
+func (d *Device) Entry(name wire.Name) device.Link {
+	if a := d.addresses[d.identity(name)]; a != nil && bytes.Equal(a.name, name) {
+		return a
+	}
+	return nil
+}
+
+// Forget implements [device.Numberer]. The provider also counts for senders that it has no entry
+// for, and only inserting one reaches that count.
+func (d *Device) Forget(name wire.Name) {
+	if d.Displaced(name) != nil {
+		return
+	}
+	if a, err := d.lookUp(name); err == nil { // OpenLink will meet an error again
+		a.Evict()
+	}
+}
+
 // Evict implements [device.Displacer].
 func (*Device) Evict(link device.Link) { link.(*Address).Evict() }
 
