@@ -23,7 +23,7 @@ func (n *Node) initGPUs() (err error) {
 		HostLocal: func() bool { return n.Provider() == config.SHM },
 		Registry:  &n.registry, Quarantine: n.Quarantine, Scheduler: n.Scheduler, Log: n.Log,
 	})
-	if cfg.GPUMemory == config.CUDA {
+	if n.Transfers.GPUs = n.GPUs; cfg.GPUMemory == config.CUDA {
 		if _, err = cuda.Load(); err != nil {
 			err = fmt.Errorf(`gpu_memory is "cuda", but %w`, err)
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -37,8 +38,8 @@ type GPUSettings struct {
 type GPUs struct {
 	GPUSettings
 	pinned pinnedPool
-	// unflushed lists the GPUs that a NIC can write to, and that do not see that unasked. It is replaced whole.
-	unflushed atomic.Pointer[[]*card]
+	// unflushed says that some card is.
+	unflushed atomic.Bool
 
 	mu       sync.Mutex
 	cards    []*card // by ordinal
@@ -115,39 +116,43 @@ func (g *GPUs) countDirect(c *card, change int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	c.direct += change
-	var unflushed []*card
+	g.unflushed.Store(slices.ContainsFunc(g.cards, (*card).unflushed))
+}
+
+// unflushed reports whether a NIC can write to the GPU, which does not see that unasked. It needs GPUs.mu.
+func (c *card) unflushed() bool { return c != nil && c.direct > 0 && c.Info().Ordering == gpu.Flushed }
+
+// hold returns some of the open GPUs, each to be released.
+func (g *GPUs) hold(wanted func(*card) bool) (cards []*card) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	for _, c := range g.cards {
-		if c != nil && c.direct > 0 && c.Info().Ordering == gpu.Flushed {
-			unflushed = append(unflushed, c)
+		if c != nil && wanted(c) {
+			c.users.Add(1)
+			cards = append(cards, c)
 		}
 	}
-	if unflushed == nil {
-		g.unflushed.Store(nil)
-	} else {
-		g.unflushed.Store(&unflushed)
-	}
+	return cards
+}
+
+// InUse reports whether the node has opened a GPU. It may be called under a peer's lock.
+func (g *GPUs) InUse() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.cards != nil
 }
 
 // FlushWrites lets kernels see what devices have written to GPUs. It comes before the
 // application learns of anything that could tell it of such a write, and costs a load where there can be none.
 func (g *GPUs) FlushWrites() error {
-	if g.unflushed.Load() == nil {
+	if !g.unflushed.Load() {
 		return nil
 	}
 	return g.flushWrites()
 }
 
 func (g *GPUs) flushWrites() (err error) {
-	g.mu.Lock()
-	var cards []*card
-	if unflushed := g.unflushed.Load(); unflushed != nil {
-		cards = *unflushed
-	}
-	for _, c := range cards {
-		c.users.Add(1)
-	}
-	g.mu.Unlock()
-	for _, c := range cards {
+	for _, c := range g.hold((*card).unflushed) {
 		err = errors.Join(err, c.FlushWrites())
 		c.release()
 	}
@@ -160,7 +165,7 @@ func (g *GPUs) Close() {
 	g.mu.Lock()
 	cards := g.cards
 	g.cards, g.closed = nil, true
-	g.unflushed.Store(nil)
+	g.unflushed.Store(false)
 	g.mu.Unlock()
 	for _, c := range cards {
 		if c != nil {

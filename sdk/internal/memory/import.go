@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -41,9 +42,11 @@ func NewImport(h gpu.Handle, offset int) *Import {
 }
 
 // Base returns the window's address for copies with a block, or zero before Map. It may be called under any lock.
-func (i *Import) Base(on *OnGPU) gpu.Pointer {
+func (i *Import) Base(on *OnGPU) gpu.Pointer { return i.baseFor(on.card) }
+
+func (i *Import) baseFor(c *card) gpu.Pointer {
 	for _, v := range *i.views.Load() {
-		if v.card == on.card {
+		if v.card == c {
 			return v.base.Add(i.offset)
 		}
 	}
@@ -51,18 +54,32 @@ func (i *Import) Base(on *OnGPU) gpu.Pointer {
 }
 
 // Map maps it for a block's GPU, unless it is. Its caller holds a lease on the block.
-func (i *Import) Map(on *OnGPU) error {
-	on.GPUs.Scheduler.Lock(&i.mapping)
-	defer i.mapping.Unlock()
-	if i.Base(on) != 0 {
+func (i *Import) Map(on *OnGPU) error { return i.mapFor(on.GPUs, on.card) }
+
+// MapForAll maps it for each GPU that a node has open, and fails if none can reach it.
+func (i *Import) MapForAll(g *GPUs) (err error) {
+	for _, c := range g.hold(func(*card) bool { return true }) {
+		err = cmp.Or(i.mapFor(g, c), err)
+		c.release()
+	}
+	if len(*i.views.Load()) > 0 {
 		return nil
 	}
-	base, err := on.card.Map(i.handle)
+	return err
+}
+
+func (i *Import) mapFor(g *GPUs, c *card) error {
+	g.Scheduler.Lock(&i.mapping)
+	defer i.mapping.Unlock()
+	if i.baseFor(c) != 0 {
+		return nil
+	}
+	base, err := c.Map(i.handle)
 	if err != nil {
 		return fmt.Errorf("the peer's GPU memory cannot be mapped: %w", err)
 	}
-	on.card.users.Add(1)
-	i.views.Store(new(append([]view{{on.card, base}}, *i.views.Load()...)))
+	c.users.Add(1)
+	i.views.Store(new(append([]view{{c, base}}, *i.views.Load()...)))
 	return nil
 }
 

@@ -8,8 +8,9 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
-// Between the GPU memory of two processes on one host, the driver copies: the first such transfer
-// asks the window's owner for a handle, which is then mapped here until the window is given up.
+// Between the GPU memory of two processes on one host, the driver copies. Attach asks the window's owner for
+// a handle, which is mapped here until the window is given up. A handle opens the whole allocation, so a node
+// that has no GPU memory yet leaves that to its first transfer that has.
 
 // maxMappedCopy bounds the time for which a transfer cannot be cancelled.
 const maxMappedCopy = 64 << 20
@@ -20,10 +21,36 @@ type sharing struct {
 	refusal  string // why there is none to be had
 }
 
+func (m *Mover) mayShare(window *Target) bool {
+	return window.OnGPU && m.Traits.HostLocal && m.Has(wire.GPUSharing) && window.sharing.refusal == ""
+}
+
+// WantsHandle reports whether the Attach of a window is to go on with a Share.
+func (m *Mover) WantsHandle(window *Target) bool {
+	return m.mayShare(window) && !window.Imported() && m.common.GPUs.InUse()
+}
+
+// MapHandle maps a window that is Imported for the node's GPUs, and then calls done under the lock.
+func (m *Mover) MapHandle(window *Target, done func()) {
+	imported := window.sharing.imported
+	m.Common.Scheduler.Go(func() {
+		refusal := imported.MapForAll(m.common.GPUs)
+		m.Lock()
+		defer m.UnlockAndPost()
+		window.sharing.noteMapping(refusal)
+		done()
+	})
+}
+
+func (s *sharing) noteMapping(refusal error) {
+	if refusal != nil {
+		s.refusal = refusal.Error()
+	}
+}
+
 // mayMap reports whether the transfer is to go by a handle, if the owner gives one.
 func (t *Transfer) mayMap() bool {
-	m := t.Mover
-	return t.Local.Kind() == memory.GPU && t.Target.OnGPU && t.Kind != op.Recv && t.Total > 0 && !t.Sum && m.Traits.HostLocal && m.Has(wire.GPUSharing) && t.Target.sharing.refusal == ""
+	return t.Local.Kind() == memory.GPU && t.Kind != op.Recv && t.Total > 0 && !t.Sum && t.Mover.mayShare(t.Target)
 }
 
 func (t *Transfer) moveMapped() {
@@ -39,20 +66,26 @@ func (t *Transfer) moveMapped() {
 	}
 	var refusal error
 	t.Aside(func() error { refusal = imported.Map(on); return nil }, func() {
-		if refusal != nil {
-			t.Target.sharing.refusal = refusal.Error()
-		}
+		t.Target.sharing.noteMapping(refusal)
 		t.moveAgain()
 	})
 }
 
 // receiveHandle follows the answer to a Share.
 func (t *Transfer) receiveHandle(reply *wire.Reply) {
-	s := &t.Target.sharing
+	if err := t.Target.TakeHandle(reply); err != nil {
+		t.End(err)
+	} else {
+		t.Move()
+	}
+}
+
+// TakeHandle notes the answer to a Share. It fails only if the window is gone.
+func (t *Target) TakeHandle(reply *wire.Reply) error {
+	s := &t.sharing
 	switch handle, err := wire.ParseHandle(reply.Grants); {
 	case reply.Status == wire.NoWindow:
-		t.End(session.ReplyError(reply))
-		return
+		return session.ReplyError(reply)
 	case reply.Status != wire.OK:
 		s.refusal = reply.Text
 	case err != nil:
@@ -63,7 +96,7 @@ func (t *Transfer) receiveHandle(reply *wire.Reply) {
 	if s.imported == nil && s.refusal == "" {
 		s.refusal = "its owner gives no handle"
 	}
-	t.Move()
+	return nil
 }
 
 func (t *Transfer) copyMapped(base gpu.Pointer) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/list"
+	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
 	"github.com/weft-fabric/weft/sdk/internal/session"
@@ -32,6 +33,7 @@ const (
 // Common is what a node's transfers share.
 type Common struct {
 	Checksums *Checksums
+	GPUs      *memory.GPUs
 	// LivenessProbe and QuiesceWrites are the configuration's.
 	LivenessProbe time.Duration
 	QuiesceWrites bool

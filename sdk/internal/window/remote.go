@@ -65,7 +65,7 @@ type Remote struct {
 	stale      int                // writes that have ended, and are not yet settled
 	revoked    error              // why it takes no new operations
 	revocation owed
-	unmapping  bool // a goroutine is closing its GPU memory, and will call release
+	remapping  int // goroutines that open or close its GPU memory, and will call release
 	permit
 }
 
@@ -144,9 +144,26 @@ func (at Attempt) Finish(ctx context.Context) (*Remote, error) {
 	return a.remote, a.waiter.Result.Err
 }
 
-func (a *attaching) Start()                     { a.peer.Ask(&a.request) }
-func (a *attaching) Stop(error)                 { a.peer.Cancel(&a.request) }
-func (a *attaching) Answered(reply *wire.Reply) { a.End(session.ReplyError(reply)) }
+func (a *attaching) Start() { a.peer.Ask(&a.request) }
+
+func (a *attaching) Stop(err error) {
+	if a.peer.Cancel(&a.request); err != nil && a.remote != nil {
+		a.remote.Detach()
+		a.remote = nil
+	}
+}
+
+func (a *attaching) Answered(reply *wire.Reply) {
+	switch {
+	case a.request.Verb == wire.Share:
+		a.receiveHandle(reply)
+	case reply.Status == wire.OK && a.peer.WantsHandle(&a.remote.target):
+		a.request.Request = wire.Request{Verb: wire.Share, Window: a.remote.ID}
+		a.Start()
+	default:
+		a.End(session.ReplyError(reply))
+	}
+}
 
 // NoteAttachment follows the owner's consent. It counts this node as attached now,
 // whether or not anyone still waits.
@@ -197,7 +214,7 @@ func (r *Remote) refusal() error {
 // window that is revoked or detached. One whose writes may still land stays attached.
 func (r *Remote) release() {
 	switch rs := r.Peer; {
-	case r.accesses.Len() > 0 || r.unmapping:
+	case r.accesses.Len() > 0 || r.remapping > 0:
 	case r.target.Imported() && (r.revoked != nil || r.holds == 0 || rs.Err() != nil):
 		r.unmap()
 	case r.revocation.open:

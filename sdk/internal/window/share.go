@@ -42,15 +42,35 @@ func (a *attachment) handleHazard() memory.Hazard {
 // KeepsHandle reports whether a peer that has ended may have GPU memory of this node's mapped for as long as it lives.
 func (g *Guest) KeepsHandle() bool { return g.keepsHandle }
 
+// receiveHandle ends an Attach once the window's GPU memory is mapped here, or cannot be.
+func (a *attaching) receiveHandle(reply *wire.Reply) {
+	r, err := a.remote, a.remote.revoked // whose owner may have freed the memory since it answered
+	if err == nil {
+		err = r.target.TakeHandle(reply)
+	}
+	if err != nil || !r.target.Imported() {
+		a.End(err)
+		return
+	}
+	r.remapping++
+	a.Hold()
+	r.Peer.MapHandle(&r.target, func() {
+		r.remapping--
+		a.End(nil)
+		a.LetGo()
+		r.release()
+	})
+}
+
 // unmap closes the window's GPU memory here, before its owner hears that it may free that.
 func (r *Remote) unmap() {
 	rs, imported := r.Peer, r.target.TakeImport()
-	r.unmapping = true
+	r.remapping++
 	rs.Common.Scheduler.Go(func() {
 		imported.Close()
 		rs.Lock()
 		defer rs.UnlockAndPost()
-		if r.unmapping = false; rs.Err() == nil {
+		if r.remapping--; rs.Err() == nil {
 			r.release()
 		}
 	})
