@@ -126,6 +126,32 @@ func TestGPUSeesAWriteOnceALaterMessageHasCome(t *testing.T) {
 	})
 }
 
+func TestGPUWriteAfterASynchronousCopyTakesItsBytes(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		d := c.duo()
+		window, r := c.share(d, 4096)
+		reserved, free := c.app.Reserve(1, 1)
+		c.afterNodes = append(c.afterNodes, closerFunc(free))
+		for seed, p := range []uintptr{c.deviceMemory(4096), reserved} {
+			mine := c.keepRegion(d.a.RegisterGPU(p, 4096))
+			c.app.Memcpy(p, noise(seed, 4096))
+			require.NoError(c, r.Write(c.ctx, mine.All(), 0))
+			c.same(noise(seed, 4096), window.Bytes())
+		}
+	})
+}
+
+func TestGPUTransfersGoOnWhileTheApplicationCapturesAGraph(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		d := c.duo()
+		mine, theirs := c.holdingIn(d.a, onGPU, noise(1, gpuRoom)), c.blank(d.b, onGPU, gpuRoom)
+		window, r := c.lend(d, theirs)
+		c.app.Capture(func() { require.NoError(c, r.Write(c.ctx, mine.All(), 0, sdk.Notify(1))) })
+		require.NoError(c, window.Wait(c.ctx, 1, 1))
+		c.same(noise(1, gpuRoom), c.contents(theirs))
+	})
+}
+
 func TestGPUOperationsWaitForAStreamOrAnEvent(t *testing.T) {
 	conformOnGPU(t, func(c *gpuTrial) {
 		const size = 200_000
@@ -233,15 +259,16 @@ func TestGPUOfAnotherProcess(t *testing.T) {
 					c.Skip("bounce buffers do not care")
 				}
 				node := c.open()
+				sinks := map[place]*sdk.Region{onGPU: c.blank(node, onGPU, gpuRoom), inHost: c.blank(node, inHost, gpuRoom)}
 				o := c.startGPUOwner(node, gpuRoom, allocator)
+				if mapped := c.provider == config.SHM && allocator == "cuMemAlloc"; !cudaemu.Real() {
+					require.Equal(c, mapped, cudaapp.Imports.Value() == 1, "Attach maps it")
+				}
 				want := noise(ownerSeed, gpuRoom)
 				for seed, local := range []place{onGPU, inHost} {
-					in := c.blank(node, local, gpuRoom)
+					in := sinks[local]
 					require.NoError(c, o.remote.Read(c.ctx, in.All(), 0))
 					c.same(want, c.contents(in))
-					if mapped := c.provider == config.SHM && allocator == "cuMemAlloc"; !cudaemu.Real() {
-						require.Equal(c, mapped, cudaapp.Imports.Value() == 1)
-					}
 					want = noise(seed, gpuRoom)
 					require.NoError(c, o.remote.Write(c.ctx, c.holdingIn(node, local, want).All(), 0, sdk.Notify(1)))
 					require.Equal(c, uint64(sdk.Checksum(want)), o.Ask("notice"))

@@ -5,6 +5,8 @@
 //   - A call that needs a context fails without one, and a stream serves only its own.
 //   - Work on a stream starts 100 µs after it was given (WEFT_CUDAEMU_DELAY_US).
 //   - Only pinned host memory is copied, and to free or unpin memory under a copy aborts the process.
+//   - A synchronous copy returns before its bytes have landed, unless SYNC_MEMOPS is set.
+//   - While a graph is captured, a thread that waits or allocates spoils it, unless its mode is relaxed.
 //   - What a NIC writes through a dmabuf is hidden from the GPU until it is flushed.
 //
 // That tests addresses, lifetimes and the order of calls. It says nothing of a real

@@ -96,6 +96,9 @@ type GPU interface {
 	Free(p Pointer) error
 	// CheckMapped fails unless memory is behind every byte of a range within one allocation.
 	CheckMapped(p Pointer, length int) error
+	// SyncCopies has the application's synchronous copies to an allocation return only once their bytes are
+	// there, as far as the driver can. Otherwise a NIC or a Copy that follows one may find the old bytes.
+	SyncCopies(p Pointer)
 
 	// Pin readies host memory outside the Go heap for Copy, on every GPU.
 	Pin(host []byte) (Pointer, error)

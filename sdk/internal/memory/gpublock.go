@@ -81,6 +81,7 @@ func (g *GPUs) Register(p gpu.Pointer, length int) (*Claim, error) {
 func (g *GPUs) claim(c *card, a gpu.Allocation, owned bool, p gpu.Pointer, length int) (*Claim, error) {
 	data := unsafe.Slice(*(**byte)(unsafe.Pointer(&p)), length)
 	on := &OnGPU{GPUs: g, Allocation: a, card: c}
+	c.SyncCopies(p)
 	var nearest *Placement
 	add := func() (*block, error) {
 		b := &block{data: data, writable: true, gpu: on, placement: nearest}

@@ -5,6 +5,7 @@ package cudaapp
 import (
 	"bytes"
 	"cmp"
+	"runtime"
 	"sync"
 	"unsafe"
 
@@ -100,6 +101,25 @@ func (a *App) Store(p uintptr, data []byte) {
 	defer free()
 	copy(host, data)
 	a.copy(p, address, len(data))
+}
+
+// Memcpy is cuMemcpyHtoD, of at most 4 KiB.
+func (a *App) Memcpy(p uintptr, data []byte) {
+	a.must(call(a.context, "cuMemcpyHtoD_v2", p, uintptr(unsafe.Pointer(&data[0])), uintptr(len(data))))
+}
+
+// Capture calls f while the stream is being captured into a graph, and fails if that has spoilt it.
+func (a *App) Capture(f func()) {
+	const global = 0
+	var graph uintptr
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	a.must(call(a.context, "cuStreamBeginCapture_v2", a.Stream, global))
+	defer func() {
+		a.must(call(a.context, "cuStreamEndCapture", a.Stream, uintptr(unsafe.Pointer(&graph))))
+		a.must(call(a.context, "cuGraphDestroy", graph))
+	}()
+	f()
 }
 
 // Copier returns what makes one copy of size bytes between pinned memory and the GPU, as fast as the driver can.

@@ -100,6 +100,46 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context)
 	return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetFlags(unsigned *flags)
+{
+	IN_CONTEXT;
+	return *flags = stack[depth - 1]->flags, CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetFlags(unsigned flags)
+{
+	IN_CONTEXT;
+	return stack[depth - 1]->flags = flags, CUDA_SUCCESS;
+}
+
+/* Nothing is recorded: a capture only forbids calls. */
+static enum { IDLE, CAPTURING, SPOILT } capture;
+static __thread CUstreamCaptureMode capture_mode;
+
+bool spoils_capture(void) { return capture != IDLE && capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL && (capture = SPOILT); }
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+	CUstreamCaptureMode before = capture_mode;
+	return capture_mode = *mode, *mode = before, CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream s, CUstreamCaptureMode mode)
+{
+	IN_CONTEXT;
+	return capture = CAPTURING, CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream s, CUgraph *graph)
+{
+	IN_CONTEXT;
+	bool spoilt = capture == SPOILT;
+	capture = IDLE, *graph = NULL;
+	return spoilt ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) { return CUDA_SUCCESS; }
+
 #define ERRORS(X) \
 	X(CUDA_ERROR_INVALID_VALUE, "invalid argument") \
 	X(CUDA_ERROR_OUT_OF_MEMORY, "out of memory") \

@@ -18,6 +18,7 @@ enum { GPUS = 2 };
 
 struct CUctx_st {
 	int retained;
+	unsigned flags;
 };
 
 enum counter { ALLOCATIONS, PINNED_BYTES, IMPORTS, STREAMS, EVENTS, COPY_CALLS, COPIED_BYTES, FLUSHES, COUNTERS };
@@ -33,6 +34,12 @@ static inline void unlock(int *unused) { pthread_mutex_unlock(&lock); }
 	if (current_gpu() < 0) \
 		return CUDA_ERROR_INVALID_CONTEXT
 
+/* Starts one that may not be made while another thread captures a graph, unless this thread has asked to. */
+#define NOT_IN_CAPTURE \
+	if (spoils_capture()) \
+		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+bool spoils_capture(void);
+
 /* Returns the ordinal of the thread's context, or -1. */
 int current_gpu(void);
 long setting(const char *name, long otherwise);
@@ -44,6 +51,7 @@ struct range;
 /* Returns the range that holds all of the bytes, and keeps it from being freed until range_release; or NULL. */
 struct range *range_hold(CUdeviceptr p, size_t length);
 void range_release(struct range *r);
+bool range_syncs(CUdeviceptr p);
 bool range_on_host(const struct range *r);
 /* These are the GPU's own accesses. They need a hold, and no lock. */
 void range_copy(struct range *to, CUdeviceptr to_at, struct range *from, CUdeviceptr from_at, size_t length);

@@ -30,6 +30,7 @@ struct range {
 	size_t mapped;
 	uint64_t starts;
 	int gpu, fd, holds, opened;
+	bool syncs;
 	ino_t inode;
 	uint8_t *bus, *memory;
 	struct header *header;
@@ -151,6 +152,7 @@ void range_set(struct range *to, CUdeviceptr at, unsigned char value, size_t len
 CUresult cuMemAlloc_v2(CUdeviceptr *p, size_t size)
 {
 	IN_CONTEXT;
+	NOT_IN_CAPTURE;
 	if (!size || size > CAPACITY)
 		return size ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
 	*p = add_device_range(ALLOCATED, size, current_gpu(), -1)->base;
@@ -263,6 +265,23 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *asked, void
 		}
 	}
 	return CUDA_SUCCESS;
+}
+
+CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute which, CUdeviceptr p)
+{
+	LOCKED;
+	struct range *r = find(p);
+	if (!r || which != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (r->kind == RESERVED)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	return r->syncs = *(const unsigned *)value, CUDA_SUCCESS;
+}
+
+bool range_syncs(CUdeviceptr p)
+{
+	LOCKED;
+	return find(p) && find(p)->syncs;
 }
 
 static int reopen(pid_t pid, int fd)

@@ -1,4 +1,6 @@
-/* What a libfabric that has CUDA support looks up, in libcuda.so.1 and in libcudart.so, which is a link to it. */
+/* What a libfabric that has CUDA support looks up, in libcuda.so.1 and in libcudart.so, which is a link to it; and synchronous copies. */
+#include <unistd.h>
+
 #include "emu.h"
 
 /* On a thread that has no context, the runtime makes GPU 0's current, and leaves it so. */
@@ -30,9 +32,21 @@ EXPORT const char *cudaGetErrorString(int error) { return cudaGetErrorName(error
 
 CUresult cuPointerGetAttribute(void *answer, CUpointer_attribute asked, CUdeviceptr p) { return cuPointerGetAttributes(1, &asked, &answer, p); }
 
-CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute which, CUdeviceptr p)
+static void pause_copy(void *unused) { usleep(5000); }
+static void unpin(void *p) { cudaHostUnregister(p); }
+
+/* As from pageable memory, it returns once it has a copy of the bytes, unless it has been told to wait for the GPU. */
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t length)
 {
-	return which == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+	static uint8_t staged[4096];
+	unsigned flags = 0;
+	if (length > sizeof staged)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	cuMemHostRegister_v2(staged, sizeof staged, 0);
+	memcpy(staged, from, length);
+	CUresult result = cuCtxGetFlags(&flags) ?: cuLaunchHostFunc(NULL, pause_copy, NULL) ?: cuMemcpyAsync(to, (CUdeviceptr)staged, length, NULL) ?:
+		cuLaunchHostFunc(NULL, unpin, staged);
+	return !result && (flags & CU_CTX_SYNC_MEMOPS || range_syncs(to)) ? cuStreamSynchronize(NULL) : result;
 }
 
 /* These must exist, and are for paths of libfabric's that Weft does not take. */

@@ -162,6 +162,7 @@ static CUresult give(CUstream s, struct command command)
 
 static CUresult await(CUstream s, uint64_t count)
 {
+	NOT_IN_CAPTURE;
 	while (s && s->done < count)
 		pthread_cond_wait(&s->progress, &lock);
 	return CUDA_SUCCESS;

@@ -12,6 +12,7 @@
 	X(CUDA_ERROR_NO_DEVICE, 100) \
 	X(CUDA_ERROR_NOT_READY, 600) \
 	X(CUDA_ERROR_NOT_SUPPORTED, 801) \
+	X(CU_CTX_SYNC_MEMOPS, 0x80) \
 	X(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS, 117) \
 	X(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, 118) \
 	X(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124) \
@@ -28,18 +29,20 @@
 	X(CU_MEMORYTYPE_HOST, 1) \
 	X(CU_MEMORYTYPE_DEVICE, 2) \
 	X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
+	X(CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 6) \
 	X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8) \
 	X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
 	X(CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10) \
 	X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
 	X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12) \
+	X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
 	X(CU_STREAM_NON_BLOCKING, 1)
 
 #ifndef CUDA_VERSION
 #define WEFT_CUDA_ENUMERATOR(name, value) name = value,
 enum { WEFT_CUDA_CONSTANTS(WEFT_CUDA_ENUMERATOR) };
 
-typedef unsigned CUresult, CUdevice_attribute, CUpointer_attribute, CUmemRangeHandleType,
+typedef unsigned CUresult, CUdevice_attribute, CUpointer_attribute, CUmemRangeHandleType, CUstreamCaptureMode,
 	CUflushGPUDirectRDMAWritesTarget, CUflushGPUDirectRDMAWritesScope;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
@@ -69,6 +72,9 @@ typedef struct {
 	X(cuDevicePrimaryCtxRelease_v2, (CUdevice a), (a)) \
 	X(cuCtxPushCurrent_v2, (CUcontext a), (a)) \
 	X(cuCtxPopCurrent_v2, (CUcontext *a), (a)) \
+	X(cuCtxGetFlags, (unsigned *a), (a)) \
+	X(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *a), (a)) \
+	X(cuPointerSetAttribute, (const void *a, CUpointer_attribute b, CUdeviceptr c), (a, b, c)) \
 	X(cuPointerGetAttributes, (unsigned a, CUpointer_attribute *b, void **c, CUdeviceptr d), (a, b, c, d)) \
 	X(cuMemAlloc_v2, (CUdeviceptr *a, size_t b), (a, b)) \
 	X(cuMemFree_v2, (CUdeviceptr a), (a)) \
@@ -90,9 +96,10 @@ typedef struct {
 	X(cuIpcCloseMemHandle, (CUdeviceptr a), (a)) \
 	X(cuFlushGPUDirectRDMAWrites, (CUflushGPUDirectRDMAWritesTarget a, CUflushGPUDirectRDMAWritesScope b), (a, b))
 
-/* These came with CUDA 11.7, 12.8 and 13.0. */
+/* These came with CUDA 11.7, 12.1, 12.8 and 13.0. */
 #define WEFT_CUDA_OPTIONAL(X) \
 	X(cuMemGetHandleForAddressRange, (void *a, CUdeviceptr b, size_t c, CUmemRangeHandleType d, unsigned long long e), (a, b, c, d, e)) \
+	X(cuCtxSetFlags, (unsigned a), (a)) \
 	X(cuMemcpyBatchAsync, (CUdeviceptr *a, CUdeviceptr *b, size_t *c, size_t d, CUmemcpyAttributes *e, size_t *f, size_t g, size_t *h, CUstream i), \
 	  (a, b, c, d, e, f, g, h, i)) \
 	X(cuMemcpyBatchAsync_v2, (CUdeviceptr *a, CUdeviceptr *b, size_t *c, size_t d, CUmemcpyAttributes *e, size_t *f, size_t g, CUstream h), \

@@ -36,6 +36,12 @@ func (c *card) with(calls func() error) error {
 		return err
 	}
 	defer C.weft_cuCtxPopCurrent_v2(new(C.CUcontext))
+	// While a thread of the application's captures a graph, a wait or an allocation in any other would fail, and spoil that.
+	mode := C.CUstreamCaptureMode(C.CU_STREAM_CAPTURE_MODE_RELAXED)
+	if err := check("cuThreadExchangeStreamCaptureMode", C.weft_cuThreadExchangeStreamCaptureMode(&mode)); err != nil {
+		return err
+	}
+	defer C.weft_cuThreadExchangeStreamCaptureMode(&mode)
 	return calls()
 }
 
@@ -76,6 +82,17 @@ func (c *card) CheckMapped(p gpu.Pointer, length int) error {
 			}
 		}
 		return nil
+	})
+}
+
+// SyncCopies falls back on the whole context, since memory from cuMemCreate has no such attribute.
+func (c *card) SyncCopies(p gpu.Pointer) {
+	_ = c.Enter(func() { // a context that is lost copies nothing
+		on, flags := C.uint(1), C.uint(0)
+		if C.weft_cuPointerSetAttribute(unsafe.Pointer(&on), C.CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, C.CUdeviceptr(p)) != C.CUDA_SUCCESS &&
+			C.weft_cuCtxGetFlags(&flags) == C.CUDA_SUCCESS && flags&C.CU_CTX_SYNC_MEMOPS == 0 {
+			C.weft_cuCtxSetFlags(flags | C.CU_CTX_SYNC_MEMOPS)
+		}
 	})
 }
 

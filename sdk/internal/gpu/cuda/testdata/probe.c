@@ -24,7 +24,7 @@ WEFT_CUDA_OPTIONAL(SAME_TYPE)
 
 int main(void)
 {
-	TYPE(CUresult), TYPE(CUdevice_attribute), TYPE(CUpointer_attribute), TYPE(CUmemRangeHandleType);
+	TYPE(CUresult), TYPE(CUdevice_attribute), TYPE(CUpointer_attribute), TYPE(CUmemRangeHandleType), TYPE(CUstreamCaptureMode);
 	TYPE(CUflushGPUDirectRDMAWritesTarget), TYPE(CUflushGPUDirectRDMAWritesScope);
 	TYPE(CUdevice), TYPE(CUdeviceptr), TYPE(CUcontext), TYPE(CUstream), TYPE(CUevent);
 	TYPE(CUuuid), TYPE(CUipcMemHandle), TYPE(CUmemcpyAttributes);
