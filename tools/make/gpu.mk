@@ -18,6 +18,6 @@ test-gpu-direct: gpu-deps efa-deps ## Test the direct path on the stand-in and t
 	driver=$$($(GO) run ./tools/cudaemu/cmd/cudaemu); \
 	WEFT_TEST_PROVIDERS=$(efa-both) WEFT_TEST_GPU_PATH=direct $(EFAEMU) -profile p5en -devices 4 -seed $(EFA_SEED) -- \
 		env WEFT_LIBFABRIC=$(or $(CUDA_LIBFABRIC),$(error name a libfabric that has CUDA support in CUDA_LIBFABRIC)) \
-		LD_LIBRARY_PATH="$${driver%/*}" $(GOTEST) -run '^TestGPU' ./sdk
+		LD_LIBRARY_PATH="$${driver%/*}" $(GOTEST) -run GPU ./sdk ./sdk/internal/suite/compat
 
 test-deps efa-deps: gpu-deps

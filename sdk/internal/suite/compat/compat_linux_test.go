@@ -25,8 +25,11 @@ func run(t *testing.T, dir, name string, args ...string) {
 	require.NoError(t, err, "%v: %s", cmd, output)
 }
 
-// build returns the peer program on the release, and on the working tree.
-func build(t *testing.T) (released, today string) {
+// buildReleased returns the peer program on the release.
+func buildReleased(t *testing.T) string {
+	if err := sys.Load(); err != nil {
+		rig.Missing(t, err.Error())
+	}
 	root, out := rig.Root(t), t.TempDir()
 	if exec.Command("git", "-C", root, "cat-file", "-e", release+"^{commit}").Run() != nil {
 		rig.Missing(t, "git, or commit "+release+"; run `git fetch --unshallow`")
@@ -36,11 +39,10 @@ func build(t *testing.T) (released, today string) {
 	run(t, out, "tar", "-xf", archive)
 	require.NoError(t, os.CopyFS(filepath.Join(tree, "peer"), os.DirFS("testdata/peer")))
 
-	released, today = filepath.Join(out, "released"), filepath.Join(out, "today")
+	released := filepath.Join(out, "released")
 	// Without -trimpath, the build cache would miss in each new folder.
 	run(t, tree, "go", "build", "-trimpath", "-o", released, "./peer")
-	run(t, ".", "go", "build", "-buildvcs=false", "-o", today, "./testdata/peer")
-	return released, today
+	return released
 }
 
 type peer struct {
@@ -59,10 +61,8 @@ func (p peer) do(verb, card string) {
 }
 
 func TestEveryOperationWorksWithAReleasedPeer(t *testing.T) {
-	if err := sys.Load(); err != nil {
-		rig.Missing(t, err.Error())
-	}
-	released, today := build(t)
+	released, today := buildReleased(t), filepath.Join(t.TempDir(), "today")
+	run(t, ".", "go", "build", "-buildvcs=false", "-o", today, "./testdata/peer")
 	tcp, shmFirst := []config.Provider{config.TCP}, []config.Provider{config.SHM, config.TCP}
 	for _, verb := range []string{"dial", "add"} {
 		for _, programs := range [][2]string{{released, today}, {today, released}} {

@@ -6,6 +6,7 @@
 //
 //	dial CARD, add CARD   connect, and have the other side learn of it
 //	exercise CARD         work on that connection, whichever side made it
+//	mirror CARD           copy the first half of its window to the second, and say how that went
 //	shutdown              send two last messages, and end it
 //	left                  receive those, and wait for the end
 package main
@@ -101,6 +102,8 @@ func (p *process) obey(line string) {
 			check(must(p.peer.Attach(p.ctx, other.Token)).Read(p.ctx, sdk.Bytes(make([]byte, 8)), 0))
 		}
 		p.revocation()
+	case "mirror":
+		fmt.Println("mirrored", p.mirror(<-p.met, other.Token))
 	case "shutdown":
 		check(p.peer.Send(p.ctx, lastTag, make([]byte, large)))
 		check(p.peer.Send(p.ctx, lastTag, []byte("bye")))
@@ -193,6 +196,17 @@ func (p *process) transfers(remote *sdk.Remote) {
 	check(remote.ReadPages(p.ctx, sdk.Bytes(got), pages))
 	same(want[:len(got)], got)
 	check(errors.Join(from.Close(), into.Close()))
+}
+
+func (p *process) mirror(owner *sdk.Peer, token sdk.Token) error {
+	remote, err := owner.Attach(p.ctx, token)
+	if err != nil {
+		return err
+	}
+	half := sdk.Bytes(make([]byte, remote.Len()/2))
+	_, err = remote.Word64(0).Load(p.ctx)
+	fails(err, errors.ErrUnsupported) // it is a GPU's
+	return errors.Join(remote.Read(p.ctx, half, 0), remote.Write(p.ctx, half, remote.Len()/2, sdk.Notify(notice)))
 }
 
 func (p *process) atomics(remote *sdk.Remote) {
