@@ -242,7 +242,7 @@ func (t *Transfer) restartByOwner() {
 	} else if t.path != byOwner {
 		t.turn.Unlink()
 		t.abandonStaging()
-		t.path, t.issued, t.pages = byOwner, 0, pageCursor{}
+		t.path, t.issued, t.pages = byOwner, 0, PageCursor{}
 		t.Resume()
 		t.Mover.pumpPieces()
 	}

@@ -28,7 +28,7 @@ type staging struct {
 	place     list.Link[*staging] // on stager.wanting
 	stretches []*stretch          // that have a buffer, oldest first
 	planned   int                 // the bytes that have had one
-	pages     pageCursor
+	pages     PageCursor
 	starved   bool // it has no turn, since its next stretch is not ready
 }
 
@@ -60,9 +60,9 @@ type stager struct {
 
 // copies lists the driver's copies for the next size bytes. other returns the address of a part's other
 // end, given how many bytes come before it.
-func (c *pageCursor) copies(t *Transfer, size int, other func(part op.Page, at int) gpu.Pointer) (copies []gpu.Copy) {
+func (c *PageCursor) copies(t *Transfer, size int, other func(part op.Page, at int) gpu.Pointer) (copies []gpu.Copy) {
 	for at := 0; at < size; {
-		part := c.next(t, size-at)
+		part := c.Next(t, size-at)
 		one := gpu.Copy{To: t.Local.Pointer().Add(part.Local), From: other(part, at), Len: part.Len}
 		if t.Kind == op.Write {
 			one.To, one.From = one.From, one.To
@@ -187,7 +187,7 @@ func (t *Transfer) starves() bool {
 
 func (s *staging) advance(most int) (op.Page, *stretch) {
 	t, st := s.transfer, s.current()
-	part := t.pages.next(t, min(most, st.end-t.issued))
+	part := t.pages.Next(t, min(most, st.end-t.issued))
 	part.Local = t.issued - st.start
 	t.issued += part.Len
 	st.parts++

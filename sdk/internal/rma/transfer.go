@@ -45,7 +45,7 @@ type Plan struct {
 // cursor is how far a transfer has come.
 type cursor struct {
 	issued     int
-	pages      pageCursor
+	pages      PageCursor
 	path       path
 	doubt      error // reported if the peer turns out to be alive
 	atomic     device.Atomic
@@ -313,16 +313,16 @@ func (t *Transfer) advance(most int) (part op.Page, in *stretch) {
 	if t.staging != nil {
 		return t.staging.advance(most)
 	}
-	part = t.pages.next(t, most)
+	part = t.pages.Next(t, most)
 	t.issued += part.Len
 	return part, nil
 }
 
-// pageCursor is a place in a transfer's pages.
-type pageCursor struct{ page, into int }
+// PageCursor is a place in a transfer's pages.
+type PageCursor struct{ page, into int }
 
-// next returns the next part of a page, of at most limit bytes, and moves past it.
-func (c *pageCursor) next(t *Transfer, limit int) op.Page {
+// Next returns the next part of a page, of at most limit bytes, and moves past it.
+func (c *PageCursor) Next(t *Transfer, limit int) op.Page {
 	page := op.Page{Remote: t.Offset, Len: t.Total}
 	for t.Pages != nil {
 		if page = t.Pages[c.page]; c.into < page.Len {

@@ -25,11 +25,11 @@ const (
 
 // copying is how far the copy of an access has come.
 type copying struct {
-	mapped     *device.Mapped // nil unless stretches are left, or under way
-	as         device.Presence
-	page, into int
-	dealt      int // bytes
-	underway   int // stretches
+	mapped   *device.Mapped // nil unless stretches are left, or under way
+	as       device.Presence
+	pages    rma.PageCursor
+	dealt    int // bytes
+	underway int // stretches
 	// refused says that it cannot be finished this way.
 	refused bool
 }
@@ -128,19 +128,13 @@ func (a *access) copyStretch() (last bool) {
 
 // deal fills in the next stretch, and returns its size.
 func (a *access) deal(s *stretch) (size int) {
+	most := rma.MaxChunk
+	if a.Total < minHelped {
+		most = maxCached
+	}
 	for c := &a.copying; s.count < maxStretchPages && size < rma.MaxChunk && c.dealt < a.Total; s.count++ {
-		page := op.Page{Remote: a.Offset, Len: a.Total}
-		if a.Pages != nil {
-			page = a.Pages[c.page]
-		}
-		n := min(page.Len-c.into, rma.MaxChunk-size)
-		if a.Total < minHelped {
-			n = min(n, maxCached)
-		}
-		s.pages[s.count] = op.Page{Local: page.Local + c.into, Remote: page.Remote + int64(c.into), Len: n}
-		if size, c.dealt, c.into = size+n, c.dealt+n, c.into+n; c.into == page.Len {
-			c.page, c.into = c.page+1, 0
-		}
+		page := c.pages.Next(&a.Transfer, min(most, rma.MaxChunk-size))
+		s.pages[s.count], size, c.dealt = page, size+page.Len, c.dealt+page.Len
 	}
 	return size
 }
