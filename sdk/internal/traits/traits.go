@@ -95,7 +95,7 @@ func Of(provider config.Provider, endpoint config.Endpoint) Traits {
 	switch provider {
 	case config.TCP:
 		t.UsesIP, t.Connected, t.OnDemand, t.Listens, t.Paced, t.Inject = true, true, true, true, true, true
-		t.Gathers, t.Packet, t.Window = true, 16<<10, 64
+		t.Gathers, t.Packet, t.Window, t.Polls = true, 16<<10, 64, 4
 		if msg {
 			t.Diverts, t.WidePacket = true, 127<<10 // two of the kernel's largest segments, with no third for a few bytes
 			t.Receives = 4                          // a stream only waits when there is none, and each peer has its own
