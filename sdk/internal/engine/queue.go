@@ -66,7 +66,7 @@ func (b *Batch) Submit(ctx context.Context, o *Op, parts *Parts, left int) (err 
 			return err
 		}
 	}
-	if b.endRun(); parts == nil && b.beginRun(o) {
+	if b.endRun(); parts == nil && (o.Remote == nil || o.Remote.Mapped()) && b.beginRun(o) {
 		if b.Join(o) {
 			return nil
 		}

@@ -20,7 +20,7 @@ const (
 // maxSent is how many bytes of messages are framed before the locks are offered to others.
 const maxSent = 256 << 10
 
-// beginRun begins a run that an operation may Join, and reports whether it could.
+// beginRun begins a run that a message or an operation on a mapped window may Join, and reports whether it could.
 func (b *Batch) beginRun(o *Op) bool {
 	n, p, region := b.queue.node, o.Peer, o.Local.Region()
 	if n.timed || o.Node != n || p == nil || !o.Plain() || o.Local.Kind() > memory.Mapped || region != nil && !region.In(n.Quarantine) || b.watch.Ended() != nil {
@@ -28,7 +28,7 @@ func (b *Batch) beginRun(o *Op) bool {
 	}
 	switch {
 	case o.Remote != nil:
-		if !o.Remote.Mapped() || !o.Small() {
+		if !o.Small() {
 			return false
 		}
 		if b.hold.take(&p.Owner); !b.burst.Begin(&o.Spec) {

@@ -23,6 +23,9 @@ const (
 	MaxLimit = 16 << 20
 	// chunks is how many make up the limit, so that the link is busy while one is replaced.
 	chunks = 4
+	// maxChunk keeps each call into the provider short. Go takes the processor from a long one, and that wakes
+	// threads which compete with both sides for their cores.
+	maxChunk = 512 << 10
 	// growth is the most by which one measurement multiplies the limit.
 	growth = 4
 	// slack is the queue that is wanted, for when either side is late to poll.
@@ -68,7 +71,7 @@ type sample struct {
 func (w *Window) Limit() int { return cmp.Or(w.limit, firstLimit) }
 
 // Chunk returns the size that transfers should be cut into.
-func (w *Window) Chunk() int { return max(w.Limit()/chunks&^(MinLimit-1), MinLimit) }
+func (w *Window) Chunk() int { return min(max(w.Limit()/chunks&^(MinLimit-1), MinLimit), maxChunk) }
 
 // Open reports whether a link with this many bytes in flight takes another chunk.
 // One with no chunk in flight always does.

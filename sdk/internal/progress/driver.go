@@ -194,7 +194,7 @@ func (d *Driver) poll(ctx context.Context, w *op.Waiter, mine op.Rails) {
 		var last *poller
 		var others op.Rails
 		for p := range d.each(mine) {
-			activity, marked, _ := p.TryStep(true)
+			activity, marked, _ := p.TryStep(policy.patient(p))
 			found, others, last = max(found, activity), others|marked, p
 		}
 		if d.Post(others &^ mine); !w.Done() && d.helper.Help() {

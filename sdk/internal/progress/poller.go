@@ -143,7 +143,7 @@ func (p *poller) spin(eager bool) (most rail.Activity) {
 		if round == disarmAfter {
 			p.Device.Disarm()
 		}
-		found, marked, _ := p.TryStep(true)
+		found, marked, _ := p.TryStep(policy.patient(p))
 		if p.driver.Wake(marked); p.driver.helper.Help() {
 			found = max(found, rail.Traffic)
 		}

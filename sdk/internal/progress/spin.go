@@ -101,6 +101,11 @@ func (p *spinPolicy) keepOn(d *poller, found rail.Activity) bool {
 	return true
 }
 
+// patient reports whether the next step may poll more than once. Where each poll can copy a chunk, that would make the call long.
+func (p *spinPolicy) patient(d *poller) bool {
+	return !d.Paced || p.serving == 0 && d.InFlight() == 0
+}
+
 // stop follows the last round.
 func (p *spinPolicy) stop() {
 	if p.last != 0 {

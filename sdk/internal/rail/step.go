@@ -26,8 +26,12 @@ const (
 	Wakeful
 )
 
-// eventEvery paces reading the event queue, which costs a system call.
-const eventEvery = 128
+const (
+	// eventEvery paces reading the event queue, which costs a system call.
+	eventEvery = 128
+	// maxPacedBytes ends a link's share of a batch where posting a chunk is copying it, so that completions are seen in between.
+	maxPacedBytes = 256 << 10
+)
 
 // batch is the state of a step. All in this file needs the rail's lock, except TryStep.
 type batch struct {
@@ -172,7 +176,7 @@ func (l *Link) offer(share int) bool {
 	if !held {
 		l.peer.Emit(l)
 	}
-	for taken := 0; taken < limit && len(r.batch.calls) < device.MaxBatch && l.waiting.Len() > 0; {
+	for taken, bytes := 0, 0; taken < limit && bytes < maxPacedBytes && len(r.batch.calls) < device.MaxBatch && l.waiting.Len() > 0; {
 		p := l.waiting.Front().Value
 		if pool := p.pool(r); pool != nil && p.bounce == nil {
 			if p.bounce = pool.Take(); p.bounce == nil {
@@ -196,8 +200,9 @@ func (l *Link) offer(share int) bool {
 		p.state, p.slot, s.post, s.link = Flying, s, p, l
 		call := r.enlist(s)
 		p.describe(call, r)
-		call.Follows = taken > 0
-		taken++
+		if call.Follows, taken = taken > 0, taken+1; r.Paced {
+			bytes += p.Local.Len()
+		}
 	}
 	return held || l.waiting.Len() > 0
 }

@@ -37,8 +37,8 @@ func inVoid(b testing.TB, void *sim.Void, scopes ...string) *sdk.Node {
 	return node
 }
 
-// writer returns a function that makes a batch of queued writes to a new peer on the scope's rail.
-func writer(b testing.TB, void *sim.Void, node *sdk.Node, scope string) func() error {
+// attached returns a region, and a window of the same size at a new peer on the scope's rail.
+func attached(b testing.TB, void *sim.Void, node *sdk.Node, scope string) (*sdk.Region, *sdk.Remote) {
 	alloc := func(node *sdk.Node) *sdk.Region {
 		region, err := node.Alloc(batchSize * writeSize)
 		require.NoError(b, err)
@@ -54,8 +54,13 @@ func writer(b testing.TB, void *sim.Void, node *sdk.Node, scope string) func() e
 	require.NoError(b, err)
 	remote, err := peer.Attach(ctx, window.Token())
 	require.NoError(b, err)
+	return alloc(node), remote
+}
 
-	local, queue := alloc(node), node.NewQueue(batchSize)
+// writer returns a function that makes a batch of queued writes to such a window.
+func writer(b testing.TB, void *sim.Void, node *sdk.Node, scope string) func() error {
+	local, remote := attached(b, void, node, scope)
+	ctx, queue := context.Background(), node.NewQueue(batchSize)
 	ops, ended := make([]sdk.Op, batchSize), make([]sdk.Completion, batchSize)
 	for i := range ops {
 		ops[i] = remote.WriteOp(0, local.Span(i*writeSize, writeSize), int64(i*writeSize))
@@ -75,7 +80,21 @@ func writer(b testing.TB, void *sim.Void, node *sdk.Node, scope string) func() e
 // BenchmarkQueuedWrite is of 4 KiB, in batches.
 func BenchmarkQueuedWrite(b *testing.B) {
 	var void sim.Void
-	write := writer(b, &void, inVoid(b, &void, "one"), "one")
+	timeWrites(b, writer(b, &void, inVoid(b, &void, "one"), "one"))
+}
+
+// BenchmarkListedPage is of the same writes, as the scattered pages of one operation.
+func BenchmarkListedPage(b *testing.B) {
+	var void sim.Void
+	local, remote := attached(b, &void, inVoid(b, &void, "one"), "one")
+	pages := make([]sdk.Page, batchSize)
+	for i := range pages {
+		pages[i] = sdk.Page{Local: i * writeSize, Remote: int64((batchSize - 1 - i) * writeSize), Len: writeSize}
+	}
+	timeWrites(b, func() error { return remote.WritePages(context.Background(), local.All(), pages) })
+}
+
+func timeWrites(b *testing.B, write func() error) {
 	cpu := rig.CPUTime()
 	for b.Loop() {
 		if err := write(); err != nil {
