@@ -65,8 +65,8 @@ func (r *runner) runCase(ctx context.Context, s tuned) (trial.Result, error) {
 		env = append(env, "GOMAXPROCS="+strconv.Itoa(s.Procs))
 	}
 	args := []string{string(plan.Work), "--provider=" + string(s.Medium), fmt.Sprint("--size=", plan.Size), fmt.Sprint("--seconds=", plan.Seconds), "--json"}
-	if args = append(args, s.variations()...); s.tuning.Depth > 0 {
-		args = append(args, fmt.Sprint("--depth=", s.tuning.Depth))
+	if args = append(args, s.variations()...); s.Plan.Depth > 0 {
+		args = append(args, fmt.Sprint("--depth=", s.Plan.Depth))
 	}
 	switch s.Contender {
 	case weft:
