@@ -1,6 +1,7 @@
 package ofi
 
 import (
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,8 @@ const (
 	// slotSize holds an fi_context2 at any of the offsets that a generation gives it. The provider
 	// gets its address: a context's slot picks the place, and its generation shifts it.
 	slotSize = 128
+	// pollEvery is how often a goroutine that only sends small messages looks for acknowledgements.
+	pollEvery = 50 * time.Microsecond
 )
 
 // cCall and cBatch mirror the structs of batch_cgo.go.
@@ -64,6 +67,7 @@ type batch struct {
 	memory      *shared
 	completions []device.Completion
 	more        bool
+	polledAt    time.Time // after such a packet
 }
 
 func (b *batch) open() (err error) {
@@ -120,6 +124,8 @@ func (d *Device) Run(posts []device.Post, patient bool) []device.Completion {
 	}
 	if patient {
 		m.header.polls = uint64(d.traits.Polls)
+	} else if len(posts) == 1 && posts[0].MayInject && !d.pollIsDue() {
+		m.header.polls = 0
 	}
 	completions, n := d.completions[:0], run(&m.header)
 	for i := 0; m.header.refused != 0 && i < len(posts); i++ {
@@ -137,6 +143,15 @@ func (d *Device) Run(posts []device.Post, patient bool) []device.Completion {
 		completions, d.more = d.readFaults(completions), true
 	}
 	return completions
+}
+
+// pollIsDue reports whether a packet that is injected alone is to be followed by a poll, which is a system call.
+func (b *batch) pollIsDue() bool {
+	due := time.Since(b.polledAt) >= pollEvery
+	if due {
+		b.polledAt = time.Now()
+	}
+	return due
 }
 
 func outcome(result int64) error {
