@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weft-fabric/weft/internal/disk"
+	"github.com/weft-fabric/weft/sdk/internal/disk"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weft-fabric/weft/internal/disk"
+	"github.com/weft-fabric/weft/sdk/internal/disk"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/disk"
+	"github.com/weft-fabric/weft/sdk/internal/disk"
 )
 
 // unchecked encodes entries that add might refuse.

@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/weft-fabric/weft/internal/disk"
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/internal/disk"
 	"github.com/weft-fabric/weft/sdk/sdktest"
 	"github.com/weft-fabric/weft/tools/rig/diff"
 )

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weft-fabric/weft/internal/disk"
+	"github.com/weft-fabric/weft/sdk/internal/disk"
 )
 
 // ErrChanged means that a file was written to while it was being listed or sent.

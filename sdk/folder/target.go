@@ -11,7 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weft-fabric/weft/internal/disk"
+	"github.com/weft-fabric/weft/sdk/internal/disk"
 )
 
 // ownerAccess is what a pull needs of each folder while it runs.

@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/disk"
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/tools/efaemu"
 	"github.com/weft-fabric/weft/tools/rig"
@@ -188,8 +187,11 @@ func TestAPullOutlivesAKilledSourceAndResumesAfterItsOwnKill(t *testing.T) {
 	pull := func(from ...string) *rig.Child {
 		return rig.Start(t, "weft", rig.In(puller), rig.Env("WEFT_PEER_TIMEOUT=30s"), rig.Args("pull", "--json"), rig.Args(from...), rig.Args(out))
 	}
-	first, draft := pull(addresses[0]), filepath.Join(out, disk.DraftName("file"))
+	first, draft := pull(addresses[0]), ""
 	require.Eventually(t, func() bool {
+		if drafts, _ := filepath.Glob(filepath.Join(out, ".*.part")); len(drafts) == 1 {
+			draft = drafts[0]
+		}
 		got, _ := os.ReadFile(draft)
 		return bytes.HasPrefix(got, data[:1<<20])
 	}, time.Minute, 50*time.Millisecond)

@@ -2,15 +2,10 @@ package files
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
-	"syscall"
 
+	"github.com/weft-fabric/weft/sdk/folder"
 	"github.com/weft-fabric/weft/tools/weft/internal/transfer"
 )
 
@@ -34,26 +29,25 @@ func OpenOutput(path string) (Output, error) {
 	if IsStdout(path) {
 		return stream{os.Stdout}, nil
 	}
-	info, err := os.Stat(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, pathError("write", path, err)
-	}
-	if err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0 {
+	if info, err := os.Stat(path); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0 {
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {
 			return nil, err
 		}
 		return stream{file}, nil
 	}
-	trial := &replacement{name: strings.TrimRight(path, "/")}
-	if err == nil && info.IsDir() {
-		trial.name = path + "/" + rand.Text()
-	}
-	if err := errors.Join(trial.Begin(transfer.Header{}), trial.Close()); err != nil {
+	file, err := folder.Replace(path)
+	if err != nil {
 		return nil, err
 	}
-	trial.sweep()
-	return &replacement{name: path}, nil
+	return replacement{file}, nil
+}
+
+// replacement is an output that is whole or absent.
+type replacement struct{ *folder.Replacement }
+
+func (r replacement) Begin(header transfer.Header) error {
+	return r.Replacement.Begin(header.Size, header.Mode)
 }
 
 // IsStream reports whether output is a pipe, a device or standard output.
@@ -77,36 +71,4 @@ func (s stream) Commit(context.Context) error {
 		return err
 	}
 	return s.Sync()
-}
-
-// maxLinks is the kernel's own limit.
-const maxLinks = 40
-
-// resolve returns the real folder and the name that path leads to, whether or
-// not a file is there yet.
-func resolve(path string) (dir, name string, err error) {
-	for range maxLinks {
-		// Neither Dir nor Join will do: they drop "link/.." without following it.
-		if dir, name = filepath.Split(path); name == "" {
-			return "", "", syscall.EISDIR
-		}
-		if dir, err = filepath.EvalSymlinks(dir + "."); err != nil {
-			return "", "", err
-		}
-		if path, err = os.Readlink(filepath.Join(dir, name)); err != nil {
-			return dir, name, nil // It is no link; opening it will find any other fault.
-		}
-		if !filepath.IsAbs(path) {
-			path = dir + string(filepath.Separator) + path
-		}
-	}
-	return "", "", syscall.ELOOP
-}
-
-// pathError names the path that the user gave, in place of a draft's.
-func pathError(op, path string, err error) error {
-	if errno := syscall.Errno(0); errors.As(err, &errno) {
-		err = errno
-	}
-	return fmt.Errorf("%s %s: %w", op, path, err)
 }

@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/weft-fabric/weft/internal/disk"
+	"github.com/weft-fabric/weft/sdk/folder"
 	"github.com/weft-fabric/weft/tools/weft/internal/transfer"
 )
 
@@ -17,7 +17,7 @@ import (
 const Standard = "-"
 
 // ErrChanged means that a file was written to while it was being read.
-var ErrChanged = disk.ErrChanged
+var ErrChanged = folder.ErrChanged
 
 // Source reads a file, or a pipe or device to its end.
 type Source struct {

@@ -1,4 +1,4 @@
-// Package disk holds the steps by which weft recv and package folder make a
+// Package disk holds the steps by which package folder makes a
 // file appear whole or not at all: a draft beside the real name is written, synced
 // and renamed. A flush makes a mapped file's name durable in the same way.
 // It touches only the files that it is given.

@@ -1,6 +1,4 @@
-//go:build linux
-
-package files
+package folder
 
 import (
 	"context"
@@ -18,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/sdk/internal/disk"
 	"github.com/weft-fabric/weft/tools/rig"
-	"github.com/weft-fabric/weft/tools/weft/internal/transfer"
 )
 
 // withEachDraft runs test in an empty folder, with unnamed drafts and as on a file system that has none.
@@ -30,7 +28,7 @@ func withEachDraft(t *testing.T, test func(*testing.T)) {
 			defer unix.Umask(unix.Umask(0o022))
 			if name == "named" {
 				createUnnamed = func(string, fs.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
-				defer func() { createUnnamed = openUnnamed }()
+				defer func() { createUnnamed = disk.CreateUnnamed }()
 			}
 			test(t)
 		})
@@ -38,11 +36,11 @@ func withEachDraft(t *testing.T, test func(*testing.T)) {
 }
 
 // write returns an output that holds "new", and is not yet committed.
-func write(t *testing.T, path string, mode fs.FileMode) Output {
+func write(t *testing.T, path string, mode fs.FileMode) *Replacement {
 	t.Helper()
-	output, err := OpenOutput(path)
+	output, err := Replace(path)
 	require.NoError(t, err)
-	require.NoError(t, output.Begin(transfer.Header{Size: 3, Mode: mode}))
+	require.NoError(t, output.Begin(3, mode))
 	_, err = io.WriteString(output, "new")
 	require.NoError(t, err)
 	return output
@@ -55,8 +53,8 @@ func store(t *testing.T, path string, mode fs.FileMode) {
 	require.NoError(t, output.Close())
 }
 
-// tree returns each file's content and each link's target under the current folder.
-func tree(t *testing.T) map[string]string {
+// entriesHere returns each file's content and each link's target under the current folder.
+func entriesHere(t *testing.T) map[string]string {
 	t.Helper()
 	found := map[string]string{}
 	require.NoError(t, filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
@@ -91,11 +89,11 @@ func TestOnlyACommitChangesTheFolder(t *testing.T) {
 			require.ErrorIs(t, output.Commit(stopped), context.Canceled)
 			require.NoError(t, output.Close())
 		}
-		assert.Equal(t, map[string]string{"out": "older"}, tree(t))
+		assert.Equal(t, map[string]string{"out": "older"}, entriesHere(t))
 
 		store(t, "out", 0o644)
 		store(t, longest, 0o644)
-		assert.Equal(t, map[string]string{"out": "new", longest: "new"}, tree(t))
+		assert.Equal(t, map[string]string{"out": "new", longest: "new"}, entriesHere(t))
 	})
 }
 
@@ -105,20 +103,20 @@ func TestACommitThatFailsLeavesNoDraft(t *testing.T) {
 		require.NoError(t, os.Mkdir("out", 0o755))
 		assert.ErrorContains(t, output.Commit(t.Context()), "replace out: ")
 		require.NoError(t, output.Close())
-		assert.Empty(t, tree(t))
+		assert.Empty(t, entriesHere(t))
 	})
 }
 
 func TestTheNextReceiverRemovesAKilledOnesDraftAndNoOther(t *testing.T) {
 	t.Chdir(t.TempDir())
 	createUnnamed = func(string, fs.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
-	defer func() { createUnnamed = openUnnamed }()
+	defer func() { createUnnamed = disk.CreateUnnamed }()
 	live, killed := write(t, "out", 0o644), write(t, "out", 0o644)
-	require.NoError(t, killed.(*replacement).file.Close())
-	require.Len(t, tree(t), 2)
+	require.NoError(t, killed.file.Close())
+	require.Len(t, entriesHere(t), 2)
 	store(t, "out", 0o644)
 	require.NoError(t, live.Commit(t.Context()))
-	assert.Equal(t, map[string]string{"out": "new"}, tree(t))
+	assert.Equal(t, map[string]string{"out": "new"}, entriesHere(t))
 }
 
 func TestTheACLAndAttributesAreTheOlderFiles(t *testing.T) {
@@ -160,7 +158,7 @@ func TestLinksAreFollowedAndKept(t *testing.T) {
 		for _, path := range []string{"first", "dangling", "folder/../beside"} {
 			store(t, path, 0o644)
 		}
-		assert.Equal(t, want, tree(t))
+		assert.Equal(t, want, entriesHere(t))
 	})
 }
 
@@ -182,15 +180,6 @@ func TestPermissionsAreTheOlderFilesOrElseTheSenders(t *testing.T) {
 	})
 }
 
-func TestADeviceIsWrittenAndNotReplaced(t *testing.T) {
-	null := filepath.Join(t.TempDir(), "null")
-	if err := unix.Mknod(null, unix.S_IFCHR|0o666, int(unix.Mkdev(1, 3))); err != nil {
-		null = os.DevNull // Who cannot make a device cannot replace this one either.
-	}
-	store(t, null, 0o644)
-	assert.NotZero(t, stat(t, null).Mode()&fs.ModeCharDevice)
-}
-
 func TestAnImpossibleOutputIsRefusedAtOnce(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, errors.Join(os.Symlink("loop", "loop"), os.Symlink(".", "here"), os.WriteFile("file", nil, 0o644),
@@ -202,7 +191,7 @@ func TestAnImpossibleOutputIsRefusedAtOnce(t *testing.T) {
 		"socket":                 "not a file that can be replaced",
 		strings.Repeat("n", 256): "name too long",
 	} {
-		_, err := OpenOutput(path)
+		_, err := Replace(path)
 		assert.ErrorContains(t, err, why, path)
 	}
 }
@@ -211,11 +200,11 @@ func TestAFolderIsAnOutputButTakesNoFile(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.Symlink(".", "here"))
 	for _, path := range []string{".", "here", "absent/"} {
-		output, err := OpenOutput(path)
+		output, err := Replace(path)
 		require.NoError(t, err)
-		assert.ErrorContains(t, output.Begin(transfer.Header{}), "is a directory", path)
+		assert.ErrorContains(t, output.Begin(0, 0), "is a directory", path)
 	}
-	assert.Equal(t, map[string]string{"here": "-> ."}, tree(t))
+	assert.Equal(t, map[string]string{"here": "-> ."}, entriesHere(t))
 }
 
 func TestWriteProtectionIsRespected(t *testing.T) {
@@ -233,7 +222,7 @@ func TestWriteProtectionIsRespected(t *testing.T) {
 		}
 		if os.Getuid() != 0 {
 			for _, path := range []string{"locked", "shut/out", "drop/out"} {
-				_, err := OpenOutput(path)
+				_, err := Replace(path)
 				refusals <- err
 			}
 		}
