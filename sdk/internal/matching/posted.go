@@ -28,6 +28,7 @@ const fewMasks = 8
 type Posted[T any] struct {
 	all       list.List[*Receive[T]]
 	unindexed *list.Link[*Receive[T]] // it and all after it are not in index
+	inserted  *list.Link[*Receive[T]] // the last that was not the newest, or nil
 	index     index[*Receive[T]]
 	masks     map[Tag]int
 	order     Place
@@ -54,7 +55,7 @@ func (p *Posted[T]) SetAside(count int) (first, end Place) {
 // Add appends r.
 func (p *Posted[T]) Add(r *Receive[T]) { p.AddAt(r, p.NextPlace()) }
 
-// AddAt puts r in its place. That is cheap for the newest receive; an older one costs a pass over the rest.
+// AddAt puts r in its place. That is cheap for the newest receive; older ones in their order share one pass over the rest.
 func (p *Posted[T]) AddAt(r *Receive[T], place Place) {
 	r.order, r.all.Value = place, r
 	if last := p.all.Back(); last == nil || last.Value.order < place {
@@ -68,17 +69,23 @@ func (p *Posted[T]) AddAt(r *Receive[T], place Place) {
 		p.unindex(e.Value)
 	}
 	mark := p.all.Front()
+	if p.inserted != nil && p.inserted.Value.order < place {
+		mark = p.inserted
+	}
 	for mark.Value.order < place {
 		mark = mark.Next()
 	}
 	p.all.InsertBefore(&r.all, mark)
-	p.unindexed = p.all.Front()
+	p.unindexed, p.inserted = p.all.Front(), &r.all
 }
 
 // Remove takes r out.
 func (p *Posted[T]) Remove(r *Receive[T]) {
 	if p.unindexed == &r.all {
 		p.unindexed = r.all.Next()
+	}
+	if p.inserted == &r.all {
+		p.inserted = nil
 	}
 	r.all.Unlink()
 	p.unindex(r)
