@@ -82,7 +82,7 @@ func (f *Fault) Unwrap() error { return f.Errno }
 // AtomicOp is a fetching operation on a word.
 type AtomicOp uint8
 
-// The atomic operations that a device may have.
+// The atomic operations that a device may have. The wire has the same numbers for them.
 const (
 	Load AtomicOp = iota
 	Add

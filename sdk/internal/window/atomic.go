@@ -16,15 +16,15 @@ type AtomicOp uint8
 
 // The operations, in the order of the wire and of package sdk.
 const (
-	Load AtomicOp = iota
-	Add
-	And
-	Or
-	Xor
-	Swap
-	CompareAndSwap
-	MaskedSwap
-	MaskedCompareAndSwap
+	Load                 = AtomicOp(device.Load)
+	Add                  = AtomicOp(device.Add)
+	And                  = AtomicOp(device.And)
+	Or                   = AtomicOp(device.Or)
+	Xor                  = AtomicOp(device.Xor)
+	Swap                 = AtomicOp(device.Swap)
+	CompareAndSwap       = AtomicOp(device.CompareAndSwap)
+	MaskedSwap           = CompareAndSwap + 1
+	MaskedCompareAndSwap = CompareAndSwap + 2
 )
 
 // Method is how an atomic operation is carried out.
