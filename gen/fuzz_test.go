@@ -56,10 +56,10 @@ func FuzzHeader(f *testing.F) {
 	require.NoError(f, err)
 	parts := strings.Split(string(sample), "\n\n")
 	for _, function := range parts[4:] {
-		f.Add(strings.Join(parts[1:4], "\n") + "\n" + function, []byte{})
+		f.Add(strings.Join(parts[1:4], "\n")+"\n"+function, []byte{})
 	}
 	f.Add("#define FI_A (1ULL << 63)\n#define FI_B \"b\"\n#define FI_C -FI_D\n#define FI_D 'd'\nenum { FI_E = 3, FI_F };", []byte{})
-	f.Add("struct fi_o { int (*get)(struct fi_o *, const char *); char name[]; };\nint fi_open(struct fi_o **o, long n[2]);\n" +
+	f.Add("struct fi_o { int (*get)(struct fi_o *, const char *); char name[]; };\nint fi_open(struct fi_o **o, long n[2]);\n"+
 		"static inline int fi_get(struct fi_o *o) { switch (o->name[0]) { case 1: return 0; } return o->get ? o->get(o, NULL) : -38; }", []byte{})
 	f.Fuzz(func(t *testing.T, header string, edits []byte) {
 		if header = edit(header, edits); readsAFile.MatchString(header) {

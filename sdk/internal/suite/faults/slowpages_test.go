@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"reflect"
@@ -91,4 +92,34 @@ func TestPagesThatNeverComeHoldUpNoCallAndNoOtherPeer(t *testing.T) {
 			require.NoError(t, echoAll(bounded(t), []*sdk.Peer{stalled.Peer}))
 		})
 	}
+}
+
+func TestAnApplicationsOwnMappingOfAFileIsServedAndMayShrink(t *testing.T) {
+	t.Parallel()
+	file, err := os.CreateTemp("/var/tmp", "weft-test-") // which is on a disk more often than /tmp is
+	require.NoError(t, err)
+	defer file.Close()
+	require.NoError(t, errors.Join(os.Remove(file.Name()), file.Truncate(windowSize)))
+	memory, err := unix.Mmap(int(file.Fd()), 0, windowSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, unix.Munmap(memory)) })
+
+	cfg, ctx := dialledSHM.config(never), bounded(t)
+	node := open(t, cfg)
+	owner := serve(t, node, cfg)
+	region, err := node.Register(memory)
+	require.NoError(t, err)
+	window, err := region.Expose(0, windowSize, sdk.ReadWrite)
+	require.NoError(t, err)
+	owner.Token = window.Token()
+	c := dialledSHM.connect(t, open(t, cfg), owner.contact)
+
+	sent := background(func() error { return node.Peers()[0].SendSpan(ctx, idleTag, region.Span(windowSize-mib, mib)) })
+	m, err := c.Recv(ctx, idleTag, make([]byte, mib))
+	require.NoError(t, errors.Join(err, await(t, "the send", sent)))
+	require.Equal(t, sdk.Checksum(memory[windowSize-mib:]), sdk.Checksum(m.Data))
+
+	require.NoError(t, file.Truncate(0))
+	require.ErrorContains(t, c.remote.Read(ctx, sdk.Bytes(make([]byte, mib)), 0), "a page of the memory is missing")
+	require.NoError(t, echoAll(ctx, []*sdk.Peer{c.Peer}))
 }
