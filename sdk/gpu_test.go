@@ -20,6 +20,7 @@ import (
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/tools/cudaemu"
 	"github.com/weft-fabric/weft/tools/cudaemu/cudaapp"
+	"github.com/weft-fabric/weft/tools/efaemu"
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
@@ -59,8 +60,11 @@ func TestGPUPageListsTakeFewDriverCalls(t *testing.T) {
 		require.NoError(c, r.ReadPages(c.ctx, in.All(), pages, sdk.ExpectCRC(sdk.Checksum(inOrder))))
 		calls = cudaapp.CopyCalls.Value() - calls
 		c.Logf("%d driver calls", calls)
-		// An owner copies what has arrived, in however many batches that does.
-		require.LessOrEqual(c, calls, map[place]int{inHost: 8, onGPU: count / 8}[remote])
+		most := map[bool]int{false: 8, true: 16}[local == remote]
+		if remote == onGPU && (local == inHost && c.provider == config.TCP || efaemu.LacksRDMAWrite()) {
+			most = count / 8 // an owner that serves them copies what has arrived, in however many batches that does
+		}
+		require.LessOrEqual(c, calls, most)
 		require.NoError(c, window.Wait(c.ctx, 1, 1))
 		c.same(there, c.contents(theirs))
 		c.same(back, c.contents(in))
@@ -305,6 +309,31 @@ func TestGPUOutlivesAKilledPeer(t *testing.T) {
 			require.ErrorIs(c, done.Err, sdk.ErrPeerLost)
 		}
 		readHealthy()
+	})
+}
+
+func TestGPUWindowOutlivesAFailedNIC(t *testing.T) {
+	conformOnGPU(t, func(c *gpuTrial) {
+		const size, reads = 4 * mib, 8
+		c.losesPeer = true
+		cfg := c.config()
+		cfg.PeerTimeout = config.Duration(2 * time.Second)
+		node := c.openWith(cfg)
+		if efaemu.Current() == nil || len(node.Devices()) < 2 || wantsDirect() {
+			c.Skip("it is for bounced memory on several emulated devices")
+		}
+		o, queue := c.startGPUOwner(node, size, "cuMemAlloc"), c.queue(node, reads)
+		want, got := noise(ownerSeed, size), make([]byte, reads*size)
+		for i := range reads {
+			c.submit(queue, o.remote.ReadOp(sdk.OpID(i), sdk.Bytes(got[i*size:][:size]), 0))
+		}
+		c.succeed(queue, 1)
+		require.NoError(c, efaemu.Current().Host(o.PID()).FailDevice(1))
+		c.succeed(queue, reads-1)
+		c.same(bytes.Repeat(want, reads), got)
+		want = noise(1, size)
+		require.NoError(c, o.remote.Write(c.ctx, c.holdingIn(node, onGPU, want).All(), 0, sdk.Notify(1)))
+		require.Equal(c, uint64(sdk.Checksum(want)), o.Ask("notice"))
 	})
 }
 

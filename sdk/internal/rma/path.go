@@ -27,6 +27,8 @@ func (t *Transfer) choosePath() path {
 		return byOwner
 	case t.Local.Kind() == memory.File && !t.Local.Postable(m.Traits):
 		return byOwner
+	case t.Target.Keyless && t.Local.Kind() == memory.GPU: // its pages are packed at both ends, however small
+		return byLoan
 	case m.Traits.Gathers && t.Total <= m.mostGathered(max(len(t.Pages), 1)):
 		return byOwner
 	case t.Target.Keyless:

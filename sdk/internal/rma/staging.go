@@ -185,9 +185,18 @@ func (t *Transfer) starves() bool {
 	return true
 }
 
+// advance joins the pages that are neighbours at the peer, as those of a leg are: here they are packed already.
 func (s *staging) advance(most int) (op.Page, *stretch) {
 	t, st := s.transfer, s.current()
-	part := t.pages.Next(t, min(most, st.end-t.issued))
+	most = min(most, st.end-t.issued)
+	part := t.pages.Next(t, most)
+	for ahead := t.pages; part.Len < most; t.pages = ahead {
+		next := ahead.Next(t, most-part.Len)
+		if next.Remote != part.Remote+int64(part.Len) {
+			break
+		}
+		part.Len += next.Len
+	}
 	part.Local = t.issued - st.start
 	t.issued += part.Len
 	st.parts++
