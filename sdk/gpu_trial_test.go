@@ -36,6 +36,8 @@ func wantsDirect() bool { return os.Getenv("WEFT_TEST_GPU_PATH") == "direct" }
 
 var gpuWays = []way{{inHost, onGPU}, {onGPU, inHost}, {onGPU, onGPU}}
 
+func (w way) label() string { return string(w.local + "-" + w.remote) }
+
 // shortOnGPU names the tests that slow rigs run.
 var shortOnGPU = regexp.MustCompile(`Conformance|Killed`)
 

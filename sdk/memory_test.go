@@ -21,8 +21,6 @@ const (
 // way is where a trial's regions are: remote for the second node of a duo and for an owner, and local for any other.
 type way struct{ local, remote place }
 
-func (w way) label() string { return string(w.local + "-" + w.remote) }
-
 // gpuUser is an application that has memory on a GPU, and alone says what that holds.
 type gpuUser interface {
 	onGPU(node *sdk.Node, data []byte) *sdk.Region
