@@ -75,6 +75,7 @@ func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err e
 		m.served(l)
 	} else if started {
 		ch.taint(l)
+		ch.awaitStrays()
 	}
 	if kind == rail.Probe || kind == rail.Read && err == nil && m.probe.state != proven {
 		m.probeEnded(err == nil, t.Ended())
@@ -95,6 +96,7 @@ func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err e
 	case err != nil:
 		ch.failed(started, err)
 	case readsBack:
+		ch.awaitStrays()
 		ch.fail(errors.New("its link went down"))
 	default:
 		ch.count(l)
@@ -200,6 +202,7 @@ func (ch *chunk) Orphaned(cause error) {
 	t := ch.transfer
 	m := t.Mover
 	ch.addTaint()
+	ch.awaitStrays()
 	if ch.orphan = true; ch.stretch != nil {
 		ch.stretch.buffer.Forfeit()
 	}

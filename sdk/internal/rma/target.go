@@ -3,9 +3,11 @@ package rma
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/rail"
+	"github.com/weft-fabric/weft/sdk/internal/sched"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
@@ -76,6 +78,26 @@ func (ch *chunk) clearOrphan(l *rail.Link) {
 	if i := slices.Index(target.tainted, ch.remote()); i >= 0 && ch.post.Kind == rail.Write && !l.Rail.OnDemand {
 		target.tainted = slices.Delete(target.tainted, i, i+1)
 	}
+}
+
+// strayGrace is far longer than a packet lasts in a fabric, or a device takes to store one.
+const strayGrace = 100 * time.Millisecond
+
+// awaitStrays keeps a write that is failing from settling for a while, and so later ones to its window from starting.
+// A device that breaks ends its posts at once, while their last packets could still land behind a repeat over another link.
+func (ch *chunk) awaitStrays() {
+	t := ch.transfer
+	m := t.Mover
+	if t.Kind != op.Write || ch.orphan || !m.Traits.Hardware || len(m.Links) == 1 || m.Foreign() || m.Doomed() {
+		return
+	}
+	t.Hold()
+	m.Common.Scheduler.Go(func() {
+		sched.Sleep(m.Common.Life, m.Common.Scheduler, strayGrace)
+		m.Lock()
+		defer m.UnlockAndPost()
+		t.LetGo()
+	})
 }
 
 // taintError says why a write is refused.
