@@ -24,9 +24,10 @@ func TestEachReceiveOfARunGetsWhatItWouldAlone(t *testing.T) {
 		var sends, receives []sdk.Op
 		for i := range count {
 			tag, room := sdk.Tag(1), size
-			if i == otherTag {
+			switch i {
+			case otherTag:
 				tag = 2
-			} else if i == short {
+			case short:
 				room--
 			}
 			receives = append(receives, d.toA.RecvOp(sdk.OpID(i), tag, sink.Span(i*size, room)))
