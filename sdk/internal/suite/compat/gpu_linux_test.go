@@ -33,7 +33,7 @@ func TestAReleasedPeerReachesGPUMemoryOrIsToldWhyNot(t *testing.T) {
 		t.Run(string(provider), func(t *testing.T) {
 			ctx, cfg := t.Context(), config.Config{Providers: []config.Provider{provider}, Bind: "127.0.0.1"}
 			file := fmt.Sprintf("/dev/shm/weft-compat-%d", os.Getpid()) // a device writes only to a file in memory
-			defer os.Remove(file)
+			defer func() { require.NoError(t, os.Remove(file)) }()
 			released := rig.Exec(t, program, rig.Spec(cfg), rig.Args(file), rig.Env("FI_HMEM=system"))
 			var card struct {
 				Listen string
