@@ -5,6 +5,7 @@ package faults
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -124,19 +125,18 @@ func TestWhatDepartedPeersLeaveIsBounded(t *testing.T) {
 		require.NoError(t, peer.Shutdown(ctx))
 		requirePeers(t, node, 0)
 	}
-	stats := node.Stats()
-	require.LessOrEqual(t, stats.Held*size, bound)
-	require.Greater(t, stats.Held*size, bound*9/10)
-	require.EqualValues(t, senders*each, uint64(stats.Held)+stats.Discarded)
+	// Discarding takes other peers' locks, and so follows the last one's end.
+	require.Eventually(t, func() bool { return node.Stats().Held*size <= bound }, time.Minute, time.Millisecond)
 
 	// What is left is of those that left last, and has no hole.
-	next := make(map[sdk.Tag]int)
-	for range stats.Held {
+	next, received := make(map[sdk.Tag]int), 0
+	for ; next[senders-1] < each; received++ {
 		m, err := node.Recv(ctx, 0, message, sdk.Mask(0))
 		require.NoError(t, err)
 		require.Equal(t, next[m.Tag], int(message[0])|int(message[1])<<8)
 		next[m.Tag]++
 	}
-	require.Equal(t, each, next[senders-1])
 	require.Zero(t, next[0])
+	require.Greater(t, received*size, bound*9/10)
+	require.EqualValues(t, senders*each, uint64(received)+node.Stats().Discarded)
 }
