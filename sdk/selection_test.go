@@ -38,7 +38,7 @@ func TestAMissingProviderIsAnErrorAndNeverTCP(t *testing.T) {
 		require.ErrorAs(c, err, &why)
 		require.Len(c, why.Rejected, 2)
 		assert.Equal(c, absent, why.Rejected[0].Provider)
-		assert.Regexp(c, absent.String()+`: .*(no device|no fabric).*; other:nonesuch: .*no provider "nonesuch"`, err.Error())
+		assert.Regexp(c, absent.String()+`: .*(no device|no fabric|cannot do both).*; other:nonesuch: .*no provider "nonesuch"`, err.Error())
 	})
 }
 
@@ -48,7 +48,7 @@ func TestAFallbackIsLoggedWithItsReason(t *testing.T) {
 		absent := c.absentProvider()
 		node := c.openWith(c.preferring(absent, c.provider), sdk.WithLogger(log.logger()))
 		assert.Equal(c, c.provider, node.Provider())
-		assert.Regexp(c, `level=WARN .*provider=`+absent.String()+` reason=".*(no device|no fabric).* using=`+c.provider.String(), log.String())
+		assert.Regexp(c, `level=WARN .*provider=`+absent.String()+` reason=".*(no device|no fabric|cannot do both).* using=`+c.provider.String(), log.String())
 		c.exchange(c.connect(node, c.open()))
 	})
 }
