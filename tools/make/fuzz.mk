@@ -16,7 +16,7 @@ fuzz: ## Run every fuzz target of every module, for FUZZTIME each
 	for dir in $$dirs; do \
 		for target in $$(grep -hsoP '^func \KFuzz\w+' "$$dir"/*_test.go | grep -E '$(FUZZ)'); do \
 			echo "$$target"; \
-			limits='-fuzztime $(FUZZTIME) -fuzzminimizetime 2s'; \
+			limits='-fuzztime $(FUZZTIME) -fuzzminimizetime 20x'; \
 			if [ "$$target" = FuzzHeader ]; then limits='-fuzztime $(FUZZTIME_C) -fuzzminimizetime 1x'; fi; \
 			$(GO) test -run '^$$' -fuzz "^$$target$$" $$limits "$$dir"; \
 		done; \
