@@ -76,22 +76,55 @@ func (t *Table) supersede(fresh *Peer) {
 
 // All that follows is called with no lock held.
 
+// clearance is how far the wait for an ended peer's accesses has come. It is its goroutine's, or while that has left it, under the table's lock.
+type clearance struct {
+	proofs     int
+	pause, due time.Duration
+}
+
 // awaitClearance looks, less and less often, until nothing is left of an ended peer's accesses.
 // It takes two proofs, since the answers to its last reads may be behind the first.
 func (p *Peer) awaitClearance() {
-	pause, longest := time.Millisecond, time.Second
-	for range 2 {
-		for ; !p.accessesArrived(); pause = min(2*pause, longest) {
-			if !sched.Sleep(p.Common.Life, p.Common.Scheduler, pause) {
-				return
-			}
-			if p.Fate.Gone() {
-				longest = maxPortProbePause // each look is a survey of the sockets now
-			}
+	for c := &p.clearance; c.proofs < 2; {
+		if p.accessesArrived() {
+			c.proofs++
+			continue
+		}
+		longest := time.Second
+		if p.Fate.Gone() {
+			longest = maxPortProbePause // each look is a survey of the sockets now
+		}
+		if c.pause = min(max(2*c.pause, time.Millisecond), longest); c.pause > time.Second {
+			p.table.lookLater(p)
+			return
+		}
+		if !sched.Sleep(p.Common.Life, p.Common.Scheduler, c.pause) {
+			return
 		}
 	}
 	p.Fate.MarkCleared()
 	p.dismiss()
+}
+
+// lookLater leaves the next look to a tick. A peer whose node lives may never come back, and must not keep a goroutine.
+func (t *Table) lookLater(p *Peer) {
+	due := t.Clock.Now() + p.clearance.pause
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p.clearance.due, t.uncleared = due, append(t.uncleared, p)
+}
+
+// lookAgain starts the looks that are wanted now. It may be called under a peer's lock.
+func (t *Table) lookAgain(wanted func(*Peer) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.uncleared = slices.DeleteFunc(t.uncleared, func(p *Peer) bool {
+		now := wanted(p)
+		if now {
+			t.Scheduler.Go(p.awaitClearance)
+		}
+		return now
+	})
 }
 
 // WritesDrained implements [window.Life].

@@ -85,6 +85,7 @@ type Peer struct {
 	born       time.Duration
 	greeting   greeting
 	watch      watch
+	clearance  clearance
 	vitals     vitals
 	use        use
 	reopenings []reopening  // by link, once one has failed
@@ -138,6 +139,7 @@ func (p *Peer) Establish() {
 	}
 	p.stage = Established
 	p.table.supersede(p)
+	p.table.lookAgain(func(old *Peer) bool { return old.Terms.Incarnation == p.Terms.Incarnation }) // it can speak for those
 	if !p.Links[0].Rail.HasSockets() || p.Foreign() {
 		p.announce()
 		return

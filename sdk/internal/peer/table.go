@@ -34,6 +34,7 @@ type Table struct {
 	living      list.List[*Peer] // oldest first
 	ending      int              // ended, and not yet released
 	awaited     list.List[*Peer] // released, but their control connection or ports may yet tell that they are gone
+	uncleared   []*Peer          // released and gone, but some of their accesses may be on the way
 	undelivered int              // that lost a message which Send had accepted, and that the application has not closed
 	closing     closing
 }

@@ -53,6 +53,7 @@ func (t *Table) Tick() (next time.Duration) {
 		timer.Tick(together)
 	}
 	clear(r.timers)
+	t.lookAgain(func(p *Peer) bool { return clock >= p.clearance.due })
 	if t.Clock.Shorten(r.period); busy {
 		return 0
 	}

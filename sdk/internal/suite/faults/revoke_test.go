@@ -109,15 +109,20 @@ func requireOpen(t *testing.T, freed <-chan struct{}) {
 // Were the pages given back at once, a reader that resumed could take zeros for the truth.
 func TestQuarantinedPagesStayUntilTheSilentPeerIsDone(t *testing.T) {
 	t.Parallel()
-	for name, finish := range map[string]func(*child, way, contact){
-		"killed": func(c *child, _ way, _ contact) { c.Kill() },
-		"resumed": func(c *child, w way, owner contact) {
-			// Its node keeps its socket, so only its next connection shows that the last bytes are in.
+	// Its node keeps its socket, so only its next connection shows that the last bytes are in.
+	returnAfter := func(absence time.Duration) func(*child, way, contact) {
+		return func(c *child, w way, owner contact) {
 			c.Resume()
 			c.Ask(order{Verb: doOutcome})
 			c.Ask(order{Verb: doDone})
+			time.Sleep(absence)
 			c.connect(w, owner)
-		},
+		}
+	}
+	for name, finish := range map[string]func(*child, way, contact){
+		"killed":                func(c *child, _ way, _ contact) { c.Kill() },
+		"resumed":               returnAfter(0),
+		"resumed and back late": returnAfter(3 * time.Second), // by then no goroutine waits for it
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, []way{dialledRDM, greetedRDM}, func(t *testing.T, w way) {
