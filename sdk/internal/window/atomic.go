@@ -201,8 +201,8 @@ type atomicHome struct {
 
 // atomicsFor returns Attachment.Atomics for a guest. A device is chosen only if the node has no
 // other provider, whose peers could never reach it. It needs both locks.
-func (t *Table) atomicsFor(links []*rail.Link) uint8 {
-	home := &t.atomics
+func (t *Table) atomicsFor(g *Guest) uint8 {
+	home, links := &t.atomics, g.Links
 	if first := links[0].Rail; !home.chosen {
 		if home.chosen = true; hasAtomics(first) && !first.AtomicsStall && t.OneProvider {
 			home.rail = first
@@ -211,7 +211,11 @@ func (t *Table) atomicsFor(links []*rail.Link) uint8 {
 	if home.rail == nil {
 		return wire.AtomicsByOwner
 	}
-	if i := slices.IndexFunc(links, func(l *rail.Link) bool { return l.Rail == home.rail && !l.IsDown() }); i >= 0 {
+	i := slices.IndexFunc(links, func(l *rail.Link) bool { return l.Rail == home.rail && !l.IsDown() })
+	if i < 0 && g.Has(wire.Reopening) { // the attachment may outlast the outage
+		i = slices.IndexFunc(links, func(l *rail.Link) bool { return l.Rail == home.rail })
+	}
+	if i >= 0 {
 		return uint8(i)
 	}
 	return wire.AtomicsNone

@@ -176,7 +176,7 @@ func (g *Guest) admit(w *Window, id wire.RequestID, grants []wire.Grant, rekeyin
 		w.guests.PushBack(&a.place)
 	}
 	if info.Keyless, info.Atomics = grants == nil, wire.AtomicsByOwner; admitted && !info.Keyless {
-		info.Atomics, info.ServesWrites = t.atomicsFor(g.Links), g.Traits.NoWrite && g.Has(wire.Serving)
+		info.Atomics, info.ServesWrites = t.atomicsFor(g), g.Traits.NoWrite && g.Has(wire.Serving)
 	}
 	if t.mu.Unlock(); w.Memory.Kind() == memory.GPU {
 		info.Atomics, info.ServesWrites = wire.AtomicsNone, g.Traits.NoWrite && g.Has(wire.Serving)

@@ -51,7 +51,7 @@ func (g *Guest) linksFor(w *Window) wire.LinkSet {
 func (g *Guest) atomicsLink() *rail.Link {
 	g.table.mu.Lock()
 	defer g.table.mu.Unlock()
-	if i := g.table.atomicsFor(g.Links); i < wire.AtomicsNone {
+	if i := g.table.atomicsFor(g); i < wire.AtomicsNone {
 		return g.Links[i]
 	}
 	return nil

@@ -3,6 +3,7 @@ package simulation
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/sdk"
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/device/sim"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
 )
@@ -77,6 +79,23 @@ func TestAWriteThatADeviceStillRetriesKeepsLaterOnesOffItsBytes(t *testing.T) {
 		r.require(errors.Is(err, sdk.ErrQuarantined), "its repeat: %v", err)
 		r.main.Sleep(outage)
 		r.must(remote.Write(r.ctx, local.All(), 0), "its repeat, once the device has ended it")
+	})
+	require.NoError(t, err)
+}
+
+func TestAWindowAttachedWhileItsAtomicsLinkIsDownGetsThemBack(t *testing.T) {
+	const outage = 4 * peerTimeout
+	p := quietPlan(fabric{"datagram", sim.Datagram})
+	p.Rails, p.Trouble, p.profile.NativeAtomics = 2, railLoss, atomics(device.Load, device.Add, device.CompareAndSwap)
+	_, err := play(sim.NewWorld(1), p, nil, func(r *run) {
+		r.nodes[1].devices[0].Cut(outage)
+		r.main.Sleep(outage / 2)
+		_, remote := r.farMemory(8)
+		_, err := remote.Word64(0).Add(r.ctx, 1)
+		r.require(err != nil && strings.Contains(err.Error(), "atomics, is down"), "an addition in the outage: %v", err)
+		r.main.Sleep(3 * outage)
+		old, err := remote.Word64(0).Add(r.ctx, 1)
+		r.require(err == nil && old == 0, "an addition after it found %d: %v", old, err)
 	})
 	require.NoError(t, err)
 }
