@@ -30,6 +30,8 @@ type member struct {
 	fail    func(error)
 	clients sync.WaitGroup
 	servers sync.WaitGroup
+	// lastClient closes when the latest client of a member has ended. It is obey's.
+	lastClient map[memberID]chan struct{}
 
 	mu         sync.Mutex
 	counts     tally
@@ -94,6 +96,7 @@ func runMember(in io.Reader, out io.Writer) error {
 // obey follows orders until there are no more, and reports meanwhile.
 func (m *member) obey(self contact, orders <-chan order, reports *json.Encoder) error {
 	partners := make(map[memberID]context.CancelFunc)
+	m.lastClient = make(map[memberID]chan struct{})
 	defer m.follow(nil, partners)
 	ticker := time.NewTicker(50 * time.Millisecond)
 	defer ticker.Stop()
@@ -136,7 +139,14 @@ func (m *member) follow(roster []contact, partners map[memberID]context.CancelFu
 		listed, drop := context.WithCancel(context.Background())
 		partners[c.ID] = drop
 		random := rand.New(rand.NewPCG(m.Plan.Seed, uint64(m.ID)<<32|uint64(c.ID)))
+		// One that is listed again may still have a client, which would share its connection by address and its lanes.
+		earlier, done := m.lastClient[c.ID], make(chan struct{})
+		m.lastClient[c.ID] = done
 		m.clients.Go(func() {
+			defer close(done)
+			if earlier != nil {
+				<-earlier
+			}
 			for listed.Err() == nil {
 				if err := m.session(listed, c, random); err != nil {
 					m.fail(fmt.Errorf("as a client of member %d: %w", c.ID, err))
