@@ -5,9 +5,9 @@
 
 ARM64_PKGS ?= ./sdk ./sdk/fabnet ./sdk/rpc ./sdk/folder $(shell $(GO) list ./sdk/internal/... | grep -v -e /suite/ -e /gpu/)
 # These need a C program or an emulated device built for the host, seccomp, or limits that qemu keeps to itself.
-ARM64_SKIP := CProgram|TheProviderItself|AForeignPeerTakes|AFailedSync|LockedMemory|UnderOnePercent|TestGPU|SyncPathReports
-# qemu-user has no process_vm_readv and no robust futexes, and gives a SIGBUS no address.
-ARM64_SKIP := $(ARM64_SKIP)|BytesMoveBothWays|ARefusedAccessTouches|TookOverThePeersId|AGateIsShut|AFileHasLost|Truncating|HasShrunk
+ARM64_SKIP := CProgram|TheProviderItself|AForeignPeerTakes|AFailedSync|LockedMemory|UnderOnePercent|TestGPU|SyncPathReports|SyncMakesEach
+# qemu-user has no process_vm_readv, mbind or robust futexes, and gives a SIGBUS no address.
+ARM64_SKIP := $(ARM64_SKIP)|BytesMoveBothWays|ARefusedAccessTouches|TookOverThePeersId|AGateIsShut|AFileHasLost|Truncating|HasShrunk|ThatNodesPolicy
 
 arm64-deps:
 	@$(HEADERS) libfabric-1.17-arm64 >/dev/null
