@@ -21,7 +21,7 @@ const (
 	// maxBacklog bounds the frames other than messages that wait for a peer
 	// which asks and asks, and never acknowledges.
 	maxBacklog = 64 << 20
-	// maxLinkFaults is how many posts in a row fail on a device before the link is
+	// maxLinkFaults is how many tries in a row fail on a device before the link is
 	// given up for another that works.
 	maxLinkFaults = 3
 )
@@ -209,6 +209,10 @@ func (s *Session) Recover(l *rail.Link, err error) (first bool) {
 		s.Resend()
 		s.SignalOn(l, wire.AckNow)
 		return true
+	}
+	// One reset fails all that is in flight, and counts once. Or both sides could give up a sound link, each another.
+	if l.Rail.Hardware && (l.Packets > 1 || s.signals[l.Index].pending) {
+		return false
 	}
 	// A device that moves the bytes itself does not reset and recover, so there is no need to wait for silence.
 	if l.Faults++; l.Rail.Hardware && l.Faults < maxLinkFaults {

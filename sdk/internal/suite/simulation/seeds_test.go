@@ -48,7 +48,10 @@ func TestRandomWorkSurvivesRandomTrouble(t *testing.T) {
 
 // A change to the engine or to the jobs changes what a seed does, so each fault also has a test of its own.
 func TestSeedsThatFoundFaults(t *testing.T) {
-	for seed, fault := range map[uint64]string{11043: "heartbeats keep a second slab", 38952: "heartbeats keep a second slab", 60891: "no atomics after an outage"} {
+	for seed, fault := range map[uint64]string{
+		11043: "heartbeats keep a second slab", 38952: "heartbeats keep a second slab",
+		60891: "no atomics after an outage", 83386: "two resets lose a peer",
+	} {
 		_, err := playSeed(seed, nil)
 		assert.NoError(t, err, "seed %d: %s", seed, fault)
 	}
