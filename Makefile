@@ -19,6 +19,8 @@ override PKGS := $(PKGS) $(addsuffix /...,$(filter $(patsubst %...,%%,$(filter %
 TESTFLAGS ?=
 # Go's test cache sees neither the library that is loaded nor what child processes read.
 GOTEST = $(GO) test -count=1 -timeout 10m $(TESTFLAGS)
+# Some suites mostly wait out timeouts, so one more package runs than there are cores.
+TEST_JOBS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
 .PHONY: help build lint test-deps test test-both test-race test-rigs test-full precompile clean
 
@@ -40,7 +42,7 @@ test-deps:
 	@$(DEPS) libfabric apt iproute2 nftables git >/dev/null
 
 test: test-deps ## Run the tests on the system's libfabric, or the one WEFT_LIBFABRIC names
-	$(GOTEST) $(PKGS)
+	$(GOTEST) -p $(TEST_JOBS) $(PKGS)
 
 test-both: test-deps ## Run the tests on the system's libfabric, then on 2.6
 	env -u WEFT_LIBFABRIC $(GOTEST) $(PKGS)
