@@ -14,20 +14,10 @@ func (n *Node) TryDirect(s *window.Spec) (old uint64, done bool) {
 	}
 	owner := &s.Remote.Peer.Owner
 	owner.Lock()
-	if old, done = once(s); done {
+	if old, done = s.AtOnce(); done {
 		owner.Counts.Count(s.Kind, s.Local.Len(), nil)
 	}
 	owner.Unlock()
-	return old, done
-}
-
-// once is a burst of one operation.
-func once(s *window.Spec) (old uint64, done bool) {
-	var burst window.Burst
-	if burst.Begin(s) {
-		old, done = burst.Join(s)
-		burst.End()
-	}
 	return old, done
 }
 
@@ -39,7 +29,7 @@ func (n *Node) beginDirect(ctx context.Context, o *Op, total int, caller *op.Cal
 	if caller.Watch.Ended() != nil {
 		return false
 	}
-	old, done := once(&o.Spec)
+	old, done := o.AtOnce()
 	if done {
 		o.Peer.Deliver(caller, &op.Result{Kind: o.Kind, N: total, Value: old})
 	}

@@ -130,7 +130,7 @@ func (n *Node) begin(ctx context.Context, h *hold, o *Op, parts *Parts, caller *
 		n.beginAfter(ctx, h, o, parts, total, caller)
 	case parts != nil:
 		h.take(&p.Owner)
-		p.Remotes.BeginParts(o.Kind, parts.List, &o.Extras, &parts.room, total, caller)
+		p.Remotes.BeginParts(ctx, o.Kind, parts.List, &o.Extras, &parts.room, total, caller)
 	case o.Remote != nil:
 		h.take(&p.Owner)
 		if !o.Remote.Mapped() || !n.beginDirect(ctx, o, total, caller) {

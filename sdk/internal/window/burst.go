@@ -117,6 +117,16 @@ func (b *Burst) Join(s *Spec) (old uint64, done bool) {
 	return old, true
 }
 
+// AtOnce is a burst of one operation, which is Small and on a Mapped window.
+func (s *Spec) AtOnce() (old uint64, done bool) {
+	var burst Burst
+	if burst.Begin(s) {
+		old, done = burst.Join(s)
+		burst.End()
+	}
+	return old, done
+}
+
 // TryAtomic is a burst of one atomic, which it counts. It takes the lock, and reports whether it did the operation.
 func (r *Remote) TryAtomic(offset int64, c *Change) (old uint64, done bool) {
 	if r.view == nil {

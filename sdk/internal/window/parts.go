@@ -2,6 +2,7 @@ package window
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 
@@ -54,8 +55,8 @@ type compound struct {
 	awaited int                // that have yet to land
 }
 
-// BeginParts is Begin for what CheckParts has passed. part is room to work in.
-func (rs *Remotes) BeginParts(kind op.Kind, parts Parts, extras *Extras, part *Spec, total int, caller *op.Caller) {
+// BeginParts is Begin for what CheckParts has passed. part is room to work in. It may let go of the lock meanwhile.
+func (rs *Remotes) BeginParts(ctx context.Context, kind op.Kind, parts Parts, extras *Extras, part *Spec, total int, caller *op.Caller) {
 	c, refusal := rs.spareCompounds.Get(), rs.Refusal()
 	if c == nil {
 		c = &compound{peer: rs}
@@ -78,13 +79,16 @@ func (rs *Remotes) BeginParts(kind op.Kind, parts Parts, extras *Extras, part *S
 	c.Hold()
 	c.awaited = parts.Len() + 1 // so that it cannot end while parts have yet to begin
 	rs.serial++
+	copied := 0
 	for i, serial, following := 0, rs.serial, total; i < parts.Len() && !c.Ended(); i++ {
 		_ = parts.At(i, part) // a file that has shrunk since fails its transfer
 		part.Extras = Extras{Set: extras.Set & Sum}
 		if extras.Set&Notify != 0 && part.Remote.notifier != serial {
 			part.Remote.notifier, part.Extras.Set, part.Extras.Notice = serial, part.Extras.Set|Notify, extras.Notice
 		}
-		following -= part.Local.Len()
+		if following -= part.Local.Len(); extras.Set == 0 && c.copyPart(ctx, part, &copied) {
+			continue
+		}
 		c.Hold()
 		if a := rs.admit(part, part.Local.Len(), &op.Caller{ID: op.ID(i), Parent: c}); a != nil {
 			a.whole, a.Following, a.Notifies = c, following, extras.Set&Notify != 0
@@ -95,6 +99,26 @@ func (rs *Remotes) BeginParts(kind op.Kind, parts Parts, extras *Extras, part *S
 	c.awaited--
 	c.review()
 	c.LetGo()
+}
+
+// copyPart does a small part in a mapped window on the spot, and reports whether it did. copied counts toward a break for the lock.
+func (c *compound) copyPart(ctx context.Context, part *Spec, copied *int) (done bool) {
+	if part.Remote.Mapped() && part.Small() {
+		_, done = part.AtOnce()
+	}
+	if !done {
+		return false
+	}
+	c.Affect(op.Partial)
+	c.awaited--
+	if *copied += part.Local.Len() + minCost; *copied >= maxBurst {
+		*copied = 0
+		c.peer.Unlock()
+		if c.peer.Lock(); ctx.Err() != nil {
+			c.End(ctx.Err())
+		}
+	}
+	return true
 }
 
 // partLanded follows the last byte of a part.
