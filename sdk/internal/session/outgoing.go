@@ -56,10 +56,6 @@ func (s *Session) openPacket(size int) *packet {
 	if last := s.unsent.Back(); last != nil && cap(last.Value.data)-len(last.Value.data) >= wire.FrameHeaderSize+size {
 		return last.Value
 	}
-	return s.addPacket()
-}
-
-func (s *Session) addPacket() *packet {
 	if s.unsent.Len()*s.packetSize > maxBacklog+4*int(s.Terms.Credit.Bytes) {
 		s.Lose(errors.New("it does not acknowledge what it is sent"), 0)
 	}
@@ -97,9 +93,7 @@ func (s *Session) FrameMessage(tag matching.Tag, flags wire.FrameFlags, payload 
 		pkt.data = wire.AppendFrame(pkt.data, wire.Message, flags|wire.More, uint64(tag), payload[:part])
 		payload = payload[part:]
 	}
-	if pkt := s.openPacket(len(payload)); pkt != nil {
-		pkt.data = wire.AppendFrame(pkt.data, wire.Message, flags, uint64(tag), payload)
-	}
+	s.Frame(wire.Message, flags, uint64(tag), payload)
 	s.lastMessage, s.hasMessages = s.Position(), true
 }
 
