@@ -178,23 +178,22 @@ func (c *call) join(ctx context.Context) (*peer.Peer, error) {
 	m, names := n.newMeeting(c.name, c.transport, c.options.kind(), rails), c.theirs.Names
 	m.Control = c.Conn
 	m.call(names)
-	var p *peer.Peer
-	var renumbered wire.LinkSet
-	if c.theirs.Features.Has(wire.Renumbering) {
-		renumbered = wire.AllLinks
-	}
 	party := n.party(m.ID, rails)
-	err = n.renumber(ctx, m, names, renumbered, func(fresh wire.LinkSet) (err error) {
-		// On a shared endpoint the listener may be heard as soon as it is ready, and
-		// EFA wants a sender's address in place first.
-		if p, err = n.agreedPeer(m, c.theirs); err == nil && rails[0].Shared {
-			party.Fresh = fresh
-			m.openLinks(p, names, 0)
+	u := n.newNumbering(m, c.theirs.Incarnation, names)
+	defer u.release()
+	if rails[0].NumbersPackets && c.theirs.Features.Has(wire.Renumbering) {
+		if err := u.lead(ctx, h, handshake.Join{Party: party, Pairs: m.pairs}); err != nil {
+			return nil, h.Refuse(err)
 		}
-		return err
-	})
+	}
+	p, err := n.agreedPeer(m, c.theirs)
 	if err != nil {
 		return nil, h.Refuse(err)
+	}
+	// On a shared endpoint the listener may be heard as soon as it is ready, and
+	// EFA wants a sender's address in place first.
+	if rails[0].Shared {
+		m.openLinks(p, names, 0)
 	}
 	party.Attempt = attempt(p)
 	theirs, err := h.Join(party, m.pairs)

@@ -29,6 +29,11 @@ func (n *Node) greet(ctx context.Context, theirs *wire.Address, t *Transport, na
 	if err := n.refuseStale(ctx, rails, names); err != nil {
 		return nil, err
 	}
+	u := n.newNumbering(m, theirs.Incarnation, names)
+	defer u.release()
+	if err := u.await(ctx); err != nil {
+		return nil, err
+	}
 
 	n.mu.Lock()
 	if a := n.addedTo(theirs.Incarnation, true); a != nil {

@@ -16,7 +16,6 @@ import (
 	"github.com/weft-fabric/weft/sdk/internal/op"
 	"github.com/weft-fabric/weft/sdk/internal/peer"
 	"github.com/weft-fabric/weft/sdk/internal/sched"
-	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
 const (
@@ -293,22 +292,23 @@ func (l *Listener) answer(conn net.Conn, reserved *bool) (*peer.Peer, error) {
 	m := n.newMeeting(conn.RemoteAddr().String(), t, l.options.kind(), rails)
 	party := n.party(m.ID, rails)
 	party.Via = localIP(conn).WithZone("")
-	theirs, pairs, err := h.Offer(t.wire(), party)
+	join, err := h.Offer(t.wire(), party)
 	if err != nil {
 		return nil, err
 	}
-	if m.Control, m.pairs = conn, pairs; m.Kind == peer.ByAddress {
+	theirs := join.Party
+	if m.Control, m.pairs = conn, join.Pairs; m.Kind == peer.ByAddress {
 		m.name = NameOf(theirs.Incarnation)
 	}
-	var p *peer.Peer
-	err = n.renumber(l.ctx, m, theirs.Names, theirs.Fresh, func(wire.LinkSet) (err error) {
-		if p, err = n.agreedPeer(m, theirs); err == nil {
-			m.openLinks(p, theirs.Names, 0)
-		}
-		return err
-	})
+	u := n.newNumbering(m, theirs.Incarnation, theirs.Names)
+	defer u.release()
+	if err := u.follow(h, join.Counts); err != nil {
+		return nil, err
+	}
+	p, err := n.agreedPeer(m, theirs)
 	if err != nil {
 		return nil, h.Refuse(err)
 	}
+	m.openLinks(p, theirs.Names, 0)
 	return p, h.Ready(attempt(p))
 }

@@ -50,9 +50,6 @@ type Node struct {
 	contactPorts map[string]uint16 // by what was listened on
 	localContact *Listener
 
-	// numbering keeps a count of packets from being dropped while a link that relies on it is opened. It is taken before a rail's lock.
-	numbering sync.Mutex
-
 	setup  sync.Mutex
 	closed bool // no rail opens any more
 

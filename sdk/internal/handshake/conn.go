@@ -9,6 +9,8 @@
 //	                            <-  Challenge (nonce)
 //	Proposal (proof, transports) ->
 //	                            <-  Offer (proof, transport, party)
+//	Join (party, pairs, counts) ->                     any number of times,
+//	                            <-  Counts             on plain efa
 //	Join (party, pairs)         ->
 //	                            <-  Ready
 //
@@ -37,6 +39,8 @@ var ErrRefused = errors.New("the peer refused the connection")
 // ErrCrossed is the refusal of a node that is connecting to the dialer at the same moment.
 var ErrCrossed = errors.New("the two nodes are connecting to each other")
 
+var errMalformed = errors.New("a handshake step is malformed")
+
 // step is any one turn of the conversation; only its own fields are set.
 type step struct {
 	Refusal    string           `json:"refusal,omitempty"`
@@ -45,6 +49,7 @@ type step struct {
 	Transports []wire.Transport `json:"transports,omitempty"`
 	Party      *wire.Party      `json:"party,omitempty"`
 	Pairs      []wire.Pair      `json:"pairs,omitempty"`
+	Counts     []wire.Count     `json:"counts,omitempty"`
 	Attempt    uint64           `json:"attempt,omitempty"`
 	Crossed    bool             `json:"crossed,omitempty"`
 }
@@ -112,7 +117,7 @@ func (c *conversation) read() (s step, err error) {
 		return s, fmt.Errorf("the handshake broke off: %w", err)
 	}
 	if json.Unmarshal(body, &s) != nil {
-		return s, c.Refuse(errors.New("a handshake step is malformed"))
+		return s, c.Refuse(errMalformed)
 	}
 	if s.Crossed {
 		return s, ErrCrossed

@@ -39,8 +39,10 @@ type side struct {
 	secret     []byte
 	transports []wire.Transport
 	party      *wire.Party
-	pairs      []wire.Pair // the dialer brings them, and the listener takes them
+	pairs      []wire.Pair    // the dialer brings them, and the listener takes them
+	counts     [][]wire.Count // what it says in each round
 
+	heard  [][]wire.Count
 	chosen int
 	theirs *wire.Party
 	err    error
@@ -76,15 +78,31 @@ func (r recording) Write(b []byte) (int, error) {
 
 func (s *side) dial(rw io.ReadWriter) {
 	d := NewDialer(recording{rw, &s.said}, s.secret)
-	if s.chosen, s.theirs, s.err = d.Propose(s.transports); s.err == nil {
+	s.chosen, s.theirs, s.err = d.Propose(s.transports)
+	for _, ours := range s.counts {
+		if s.err == nil {
+			var theirs []wire.Count
+			theirs, s.err = d.Compare(Join{s.party, s.pairs, ours})
+			s.heard = append(s.heard, theirs)
+		}
+	}
+	if s.err == nil {
 		_, s.err = d.Join(s.party, s.pairs)
 	}
 }
 
 func (s *side) listen(rw io.ReadWriter) {
 	l := NewListener(recording{rw, &s.said}, s.secret)
+	var join Join
 	if s.chosen, s.err = l.Hear(s.transports); s.err == nil {
-		s.theirs, s.pairs, s.err = l.Offer(s.transports[s.chosen], s.party)
+		join, s.err = l.Offer(s.transports[s.chosen], s.party)
+	}
+	s.theirs, s.pairs = join.Party, join.Pairs
+	for _, ours := range s.counts {
+		if s.err == nil && join.Counts != nil {
+			s.heard = append(s.heard, join.Counts)
+			join.Counts, s.err = l.Compare(ours)
+		}
 	}
 	if s.err == nil {
 		s.err = l.Ready(0)
@@ -121,6 +139,18 @@ func TestBothSidesAgreeOnTheDialersFavourite(t *testing.T) {
 		diff.Require(t, d.party, l.theirs)
 		assert.Equal(t, d.pairs, l.pairs)
 	}
+}
+
+func TestCountsAreComparedUntilTheDialerJoins(t *testing.T) {
+	d, l := newSides("")
+	d.counts = [][]wire.Count{{wire.Quiet, wire.Quiet}, {wire.Quiet, wire.Kept}}
+	l.counts = [][]wire.Count{{wire.Busy, wire.Live}, {wire.Quiet, wire.Quiet}}
+	converse(d, l)
+	require.NoError(t, d.err)
+	require.NoError(t, l.err)
+	assert.Equal(t, d.counts, l.heard)
+	assert.Equal(t, l.counts, d.heard)
+	assert.JSONEq(t, `{"counts":["busy","live"]}`, string(l.said[3][4:]))
 }
 
 func TestTheStepsKeepTheirEncoding(t *testing.T) {
@@ -175,6 +205,10 @@ func TestBothSidesLearnWhyAHandshakeFailed(t *testing.T) {
 		"the listener's terms":    {func(_, l *side) { l.party.Window = 1000 }, "window, 1000,"},
 		"no device":               {func(_, l *side) { l.party.Names = nil }, "lists no device"},
 		"a link to nowhere":       {func(d, _ *side) { d.pairs[1][1] = 2 }, "not listed"},
+		"too few counts":          {func(d, _ *side) { d.counts = [][]wire.Count{{wire.Live}} }, "malformed"},
+		"too few in the answer": {func(d, l *side) {
+			d.counts, l.counts = [][]wire.Count{{wire.Live, wire.Live}}, [][]wire.Count{{wire.Live}}
+		}, "malformed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d, l := newSides("a shared secret")

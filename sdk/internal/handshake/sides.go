@@ -30,7 +30,7 @@ func newNonce() []byte {
 
 func (c *conversation) addNonce(nonce []byte) error {
 	if len(nonce) != nonceSize {
-		return c.Refuse(errors.New("a handshake step is malformed"))
+		return c.Refuse(errMalformed)
 	}
 	c.transcript = append(c.transcript, nonce...)
 	return nil
@@ -57,7 +57,15 @@ func (c *conversation) checkProof(by role, proof []byte) error {
 	return c.Refuse(errors.New("the shared secrets differ"))
 }
 
-// Dialer is the calling side: Propose, then Join or Refuse.
+// Join is the dialer's terms, with its links.
+type Join struct {
+	Party *wire.Party
+	Pairs []wire.Pair
+	// Counts, one for each link, are to be compared first. A listener needs [wire.Renumbering] for that.
+	Counts []wire.Count
+}
+
+// Dialer is the calling side: Propose, perhaps Compare, then Join or Refuse.
 type Dialer struct{ conversation }
 
 // NewDialer starts a conversation. An empty secret means none.
@@ -99,6 +107,15 @@ func (d *Dialer) Propose(transports []wire.Transport) (int, *wire.Party, error) 
 	return slices.Index(transports, offer.Transports[0]), offer.Party, d.checkParty(offer.Party)
 }
 
+// Compare gives terms that have counts, and returns the listener's counts.
+func (d *Dialer) Compare(j Join) ([]wire.Count, error) {
+	answer, err := d.exchange(step{Party: j.Party, Pairs: j.Pairs, Counts: j.Counts})
+	if err == nil && len(answer.Counts) != len(j.Counts) {
+		err = d.Refuse(errMalformed)
+	}
+	return answer.Counts, err
+}
+
 // Join gives the dialer's terms, and returns once the listener expects the links,
 // with what that gave to Ready.
 func (d *Dialer) Join(party *wire.Party, pairs []wire.Pair) (attempt uint64, err error) {
@@ -106,7 +123,7 @@ func (d *Dialer) Join(party *wire.Party, pairs []wire.Pair) (attempt uint64, err
 	return ready.Attempt, err
 }
 
-// Listener is the called side: Hear, Offer and Ready, or Refuse.
+// Listener is the called side: Hear, Offer, Compare while there are counts, and Ready; or Refuse.
 type Listener struct{ conversation }
 
 // NewListener starts a conversation. An empty secret means none.
@@ -148,19 +165,35 @@ func (l *Listener) Hear(ours []wire.Transport) (int, error) {
 	return 0, l.Refuse(fmt.Errorf("no provider in common: the dialer has %v and the listener %v", theirs, ours))
 }
 
-// Offer gives the listener's terms, and returns the dialer's with its links.
-func (l *Listener) Offer(t wire.Transport, party *wire.Party) (*wire.Party, []wire.Pair, error) {
+// Offer gives the listener's terms, and returns the dialer's.
+func (l *Listener) Offer(t wire.Transport, party *wire.Party) (Join, error) {
 	join, err := l.exchange(step{Proof: l.proof(listener), Transports: []wire.Transport{t}, Party: party})
 	if err != nil {
-		return nil, nil, err
+		return Join{}, err
 	}
 	if err := l.checkParty(join.Party); err != nil {
-		return nil, nil, err
+		return Join{}, err
 	}
 	if err := wire.ValidatePairs(join.Pairs, len(join.Party.Names), len(party.Names)); err != nil {
-		return nil, nil, l.Refuse(fmt.Errorf("bad terms from the peer: %w", err))
+		return Join{}, l.Refuse(fmt.Errorf("bad terms from the peer: %w", err))
 	}
-	return join.Party, join.Pairs, nil
+	return Join{join.Party, join.Pairs, join.Counts}, l.checkCounts(join.Counts, len(join.Pairs))
+}
+
+// Compare answers the dialer's counts, and returns its next ones, or nil if it has joined. Its first terms stand.
+func (l *Listener) Compare(counts []wire.Count) ([]wire.Count, error) {
+	join, err := l.exchange(step{Counts: counts})
+	if err != nil {
+		return nil, err
+	}
+	return join.Counts, l.checkCounts(join.Counts, len(counts))
+}
+
+func (l *Listener) checkCounts(counts []wire.Count, links int) error {
+	if counts != nil && len(counts) != links {
+		return l.Refuse(errMalformed)
+	}
+	return nil
 }
 
 // Ready tells the dialer to bring up the links. A connection by address has an

@@ -102,6 +102,7 @@ type Rail struct {
 	wideLinks int     // whose receives are not narrow
 	faulted   []*Link // to reconnect at the end of the step
 	parting   []parting
+	claims    []*Claim
 	writers   []*Link // that were closed with their peer inside a write
 }
 

@@ -127,7 +127,7 @@ func (r *Rail) tidy() {
 	r.parting = slices.DeleteFunc(r.parting, func(p parting) bool {
 		r.hold(p.link.owner)
 		busy := p.link.Flying()
-		if r.letGo(); busy || r.Table.Clock.Now()-p.since < partingGrace {
+		if r.letGo(); busy || r.claimed(p.route) || r.Table.Clock.Now()-p.since < partingGrace {
 			return false
 		}
 		r.drain()

@@ -38,7 +38,7 @@ const (
 	Reopening
 	// GPUSharing: the Share, Borrow, Fill and Drain requests, the Extents and Return frames, and the flag OnGPU.
 	GPUSharing
-	// Renumbering: a dialer's Party may name links that are Fresh.
+	// Renumbering: a dialer may compare Counts before it joins.
 	Renumbering
 
 	// Supported is all that this release knows.

@@ -52,8 +52,6 @@ type Party struct {
 	// old Greeting cannot displace a newer connection.
 	Attempt  uint64   `json:"attempt,omitempty"`
 	Features Features `json:"features,omitempty"`
-	// Fresh, from a dialer, has the links on which its provider counts packets from zero.
-	Fresh LinkSet `json:"fresh,omitempty"`
 	// Via is the address at which a listener's handshake arrived, as it sees that.
 	Via netip.Addr `json:"via,omitzero"`
 }
