@@ -17,7 +17,7 @@ import (
 const (
 	// maxStretchPages bounds the pages of a stretch, and rma.MaxChunk its bytes.
 	maxStretchPages = 32
-	// maxCached is the most that one copy moves of a transfer that may fit in the cache. Larger ones are slower there.
+	// maxCached is the most that one copy moves of a transfer that may fit in the cache. Go makes larger ones bypass that.
 	maxCached = 64 << 10
 	// minHelped is the size from which a second core repays its waking.
 	minHelped = 4 << 20
@@ -146,9 +146,9 @@ func (s *stretch) copy(m *device.Mapped, as device.Presence, local []byte) bool 
 	}
 	for _, page := range s.pages[:s.count] {
 		if here, there := local[page.Local:][:page.Len], m.Data[page.Remote:]; as == device.Writer {
-			copy(there, here)
+			memory.Move(there, here)
 		} else {
-			copy(here, there)
+			memory.Move(here, there)
 		}
 	}
 	return m.Leave(as) || as == device.Writer
