@@ -79,7 +79,10 @@ func (in *Inbox) Free(size Load) (report bool) {
 	return in.untold.exceeds(in.Limit, 4)
 }
 
-// Report returns the running total of freed credit, for the sender's Refund.
+// Freed returns the running total of freed credit, for the sender's Refund.
+func (in *Inbox) Freed() Amount { return in.freed }
+
+// Report is Freed for a packet that is sure to leave.
 func (in *Inbox) Report() Amount {
 	in.untold = tally{}
 	return in.freed

@@ -164,10 +164,12 @@ type Tap interface {
 	Consume(packet []byte)
 }
 
-// Injector is a link that can send a packet which is made in place, with no Run and without the rail's lock. Its
-// methods may be called from its connecting until its Close. Such a packet is delivered unless the link fails.
+// Injector is a link that can send a packet with no Run, and without the rail's lock.
 type Injector interface {
-	// Reserve returns the memory for a packet, or nil if it cannot be sent now. Unless so, Inject must follow at once.
-	Reserve(size int) []byte
-	Inject(size int)
+	// Inject sends the packet that a head of up to MaxHead bytes and a body make up, if that can be done now. It
+	// is then delivered unless the link fails. Inject may be called from the link's connecting until its Close.
+	Inject(head, body []byte) (sent bool)
 }
+
+// MaxHead holds a packet's header and a frame's.
+const MaxHead = wire.HeaderSize + wire.FrameHeaderSize

@@ -11,21 +11,20 @@ import (
 // conversation never waits for its rail, while a flood shares packets and polls for its acknowledgements.
 const maxInjected = 32
 
-// InjectMessage sends a message in a packet of its own, which is made in the device's memory, and reports whether it could.
+// InjectMessage sends a message in a packet of its own, straight from the caller's memory, and reports whether it could.
 func (s *Session) InjectMessage(tag matching.Tag, payload []byte) bool {
 	l, size := s.Links[0], wire.HeaderSize+wire.FrameHeaderSize+len(payload)
 	if l.Injector == nil || l.State() != rail.Up || len(s.Links) > 1 || size > s.packetSize ||
 		s.unsent.Len()+l.Packets > 0 || s.sender.Len() >= maxInjected || s.sender.Full() || s.Intent() != op.Staying {
 		return false
 	}
-	data := l.Injector.Reserve(size)
-	if data == nil {
+	var h wire.Header // a literal would be built apart, and its copy would stall
+	h.Conn, h.Kind, h.Seq, h.Ack, h.Freed = s.Terms.Conn, wire.Data, s.sender.Next(), s.receiver.Expected(), s.Inbox.Freed()
+	h.Put(s.head[:])
+	if !l.Injector.Inject(wire.AppendFrameHeader(s.head[:wire.HeaderSize], wire.Message, 0, uint64(tag), len(payload)), payload) {
 		return false
 	}
-	h := wire.Header{Conn: s.Terms.Conn, Kind: wire.Data, Seq: s.sender.Next(), Ack: s.receiver.Expected(), Freed: s.Inbox.Report()}
-	h.Put(data)
-	wire.AppendFrame(data[:wire.HeaderSize], wire.Message, 0, uint64(tag), payload)
-	l.Injector.Inject(size)
+	s.Inbox.Report()
 
 	// The link delivers it or fails, so one empty packet stands for all of these until they are acknowledged.
 	if s.injected == nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/list"
 	"github.com/weft-fabric/weft/sdk/internal/matching"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
@@ -37,6 +38,7 @@ type outgoing struct {
 	signals    []signal   // by link
 	spare      []*packet
 	injected   *packet
+	head       [device.MaxHead]byte // of the one that is being injected
 
 	timeout  time.Duration
 	resendAt time.Duration // when the unacknowledged packets go out again

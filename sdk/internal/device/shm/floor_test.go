@@ -37,8 +37,7 @@ func (e *ringEnd) send(b *testing.B) {
 	if !e.out.fits(len(e.packet)) {
 		b.Error("the ring is full")
 	}
-	copy(e.out.reserve(len(e.packet)), e.packet[:])
-	e.out.publish(packetRecord, len(e.packet))
+	e.out.put(e.packet[:device.MaxHead], e.packet[device.MaxHead:])
 }
 
 func (e *ringEnd) receive() {

@@ -106,22 +106,16 @@ func (l *link) post(posts []device.Post) int {
 	return 1
 }
 
-// Reserve implements device.Injector.
-func (l *link) Reserve(size int) []byte {
-	if !l.writing.TryLock() {
-		return nil
-	}
-	if size > MaxMessage || !l.out.fits(size) {
-		l.writing.Unlock()
-		return nil
-	}
-	return l.out.reserve(size)
-}
-
 // Inject implements device.Injector.
-func (l *link) Inject(size int) {
-	l.publish(packetRecord, size)
-	l.writing.Unlock()
+func (l *link) Inject(head, body []byte) (sent bool) {
+	if size := len(head) + len(body); size <= MaxMessage && l.writing.TryLock() {
+		if sent = l.out.fits(size); sent {
+			l.out.put(head, body)
+			l.grantWish(wishRecord)
+		}
+		l.writing.Unlock()
+	}
+	return sent
 }
 
 func (l *link) trySend(packet []byte) (sent bool) {
@@ -140,8 +134,8 @@ func (l *link) hasRoom() bool {
 }
 
 func (l *link) sendPacket(packet []byte) {
-	copy(l.out.reserve(len(packet)), packet)
-	l.publish(packetRecord, len(packet))
+	l.out.put(nil, packet)
+	l.grantWish(wishRecord)
 	if !l.polled { // an answer is likely
 		l.wake()
 	}

@@ -17,6 +17,8 @@ const (
 	// reportEvery is how far the reader gets before it tells the writer. A writer that
 	// lacks room is further ahead than that.
 	reportEvery = ringSize / 4
+	// clearedAhead covers a small record, and the header that follows it.
+	clearedAhead = 4 * lineSize
 )
 
 // kind says what a record holds.
@@ -59,6 +61,8 @@ func footprint(length int) uint64 { return uint64(headerSize+length+lineSize-1) 
 type writer struct {
 	*ring
 	position, limit uint64
+	// cleared ends the lines, from position on, that are known to begin with a zero word.
+	cleared uint64
 }
 
 // fits reports whether a record has room now.
@@ -68,7 +72,7 @@ func (w *writer) fits(length int) bool {
 		end += tail
 	}
 	if end > w.limit {
-		w.limit = min(w.consumed.Load(), w.position) + ringSize
+		w.limit = min(w.consumed.Load(), w.position)&^(lineSize-1) + ringSize
 	}
 	return end <= w.limit
 }
@@ -81,11 +85,38 @@ func (w *writer) reserve(length int) []byte {
 	return w.bytes[w.position%ringSize+headerSize:][:length]
 }
 
+// publish ends a record, which may be shorter than was reserved and filled.
 func (w *writer) publish(k kind, length int) {
+	w.cleared = 0
+	w.seal(k, length)
+}
+
+func (w *writer) seal(k kind, length int) {
 	header := w.header(w.position)
-	w.position += footprint(length)
-	*(*uint64)(unsafe.Pointer(w.header(w.position))) = 0 // bytes of the last lap must not pass for a header
+	if w.position += footprint(length); w.position >= w.cleared {
+		w.clear(w.position) // bytes of the last lap must not pass for a header
+	}
 	header.Store(uint64(length)<<8 | uint64(k))
+}
+
+func (w *writer) clear(position uint64) {
+	*(*uint64)(unsafe.Pointer(w.header(position))) = 0
+	w.cleared = position + lineSize
+}
+
+// put writes a packet that fits, whose head ends within the first line. That line is stored last and
+// in one go: the reader polls it, and takes it back whenever the writer waits for another.
+func (w *writer) put(head, body []byte) {
+	var first [lineSize - headerSize]byte
+	early, length := copy(first[copy(first[:], head):], body), len(head)+len(body)
+	record := w.reserve(length)
+	copy(record[len(head)+early:], body[early:])
+	*(*[len(first)]byte)(record[:len(first)]) = first
+	w.seal(packetRecord, length)
+	// The next record's lines are fetched now, while nobody waits for them.
+	for w.cleared < min(w.position+clearedAhead, w.limit) {
+		w.clear(w.cleared)
+	}
 }
 
 type reader struct {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/sdk/internal/device"
 )
 
 // The records are all ones, so that any which is taken for a header on a later lap shows.
@@ -21,13 +23,17 @@ func TestRingCarriesRecordsOfAllSizesInOrderBetweenThreads(t *testing.T) {
 	}
 	go func() {
 		next := sizes()
-		for range records {
+		for i := range records {
 			size := next()
 			for !w.fits(size) {
 				runtime.Gosched()
 			}
-			copy(w.reserve(size), ones)
-			w.publish(packetRecord, size)
+			if head := min(size, i%(device.MaxHead+1)); i%3 > 0 {
+				w.put(ones[:head], ones[head:size])
+			} else {
+				copy(w.reserve(size), ones)
+				w.publish(packetRecord, size)
+			}
 		}
 	}()
 	next := sizes()
@@ -54,6 +60,49 @@ func TestRingWriterStaysInBoundsWhateverTheReaderReports(t *testing.T) {
 		for i := 0; i < 100 && w.fits(maxRecord); i++ {
 			require.Len(t, w.reserve(maxRecord), maxRecord)
 			w.publish(packetRecord, maxRecord)
+		}
+	}
+}
+
+func TestARecordThatIsCutShortLeavesNoHeaderBehind(t *testing.T) {
+	shared, ones := new(ring), bytes.Repeat([]byte{0xff}, clearedAhead)
+	w, r := writer{ring: shared}, reader{ring: shared}
+	require.True(t, w.fits(maxRecord))
+	w.put(nil, ones[:1])
+	copy(w.reserve(len(ones)), ones)
+	w.publish(answerRecord, 1)
+	w.put(nil, ones[:1])
+	for _, want := range []kind{packetRecord, answerRecord, packetRecord, noRecord} {
+		k, record, err := r.peek()
+		require.NoError(t, err)
+		require.Equal(t, want, k)
+		r.consume(record)
+	}
+}
+
+func TestAFullRingKeepsEveryByteOfItsPackets(t *testing.T) {
+	bytesOf := make([]byte, 4*lineSize)
+	for i := range bytesOf {
+		bytesOf[i] = byte(1 + i%251)
+	}
+	for size := range len(bytesOf) {
+		shared, head := new(ring), min(size, device.MaxHead)
+		w, r := writer{ring: shared}, reader{ring: shared}
+		for lap := range 3 {
+			unread := 0
+			for ; w.fits(size); unread++ {
+				w.put(bytesOf[:head], bytesOf[head:size])
+			}
+			for unread > 0 {
+				k, record, err := r.peek()
+				if k != skipRecord {
+					if unread--; err != nil || k != packetRecord || !bytes.Equal(bytesOf[:size], record) {
+						require.Failf(t, "wrong record", "size %d, lap %d: kind %d, %x, %v", size, lap, k, record, err)
+					}
+				}
+				r.consume(record)
+			}
+			require.False(t, r.ready())
 		}
 	}
 }

@@ -16,10 +16,14 @@ func (l *link) Peek() []byte {
 			}
 		}
 		if l.in.ready() {
-			if k, record, _ := l.in.peek(); k == packetRecord { // a Run finds any fault again
+			switch k, record, _ := l.in.peek(); k { // a Run finds any fault again
+			case packetRecord:
 				return record
+			case skipRecord:
+				l.Consume(record)
+			default:
+				return nil
 			}
-			break
 		}
 	}
 	return nil
