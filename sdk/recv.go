@@ -58,6 +58,9 @@ func (p *Peer) Recv(ctx context.Context, tag Tag, buf []byte, options ...RecvOpt
 
 // RecvSpan is like [Peer.Recv], but a large message lands in a region with no copy.
 func (p *Peer) RecvSpan(ctx context.Context, tag Tag, buf Span, options ...RecvOption) (Message, error) {
+	if buf.segment.Kind() == memory.Heap && buf.fault == nil && buf.after == nil {
+		return p.Recv(ctx, tag, buf.segment.Bytes(), options...)
+	}
 	return p.node.recv(ctx, p, tag, buf, false, options)
 }
 

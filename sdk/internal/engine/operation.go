@@ -210,15 +210,15 @@ func (n *Node) TryRecv(p *peer.Peer, spec *message.RecvSpec, result *op.Result) 
 		return false
 	}
 	var tap device.Tap
-	c := &p.Messages
+	c, l, taps := &p.Messages, p.Links[0], false
 	p.Lock()
 	if received = c.TryRecv(spec, result); received {
 		p.Counts.Count(op.Recv, result.N, result.Err)
 	} else {
-		tap = c.Tap(spec)
+		tap, taps = l.Tap, !p.Foreign() && c.MayTap(spec)
 	}
-	if p.UnlockAndPost(); tap != nil {
-		received = n.Rails.Tap(p.Links[0], tap, func(packet []byte) bool { return c.TakePacket(packet, p.ID, spec, &result.Received) })
+	if p.UnlockAndPost(); taps {
+		received = n.Rails.Tap(l, tap, func(packet []byte) bool { return c.TakePacket(packet, p.ID, spec, &result.Received) })
 	}
 	if received {
 		result.Kind, result.Owner = op.Recv, &p.Owner

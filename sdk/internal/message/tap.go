@@ -2,22 +2,19 @@ package message
 
 import (
 	"github.com/weft-fabric/weft/sdk/internal/credit"
-	"github.com/weft-fabric/weft/sdk/internal/device"
 	"github.com/weft-fabric/weft/sdk/internal/matching"
 	"github.com/weft-fabric/weft/sdk/internal/memory"
 	"github.com/weft-fabric/weft/sdk/internal/op"
+	"github.com/weft-fabric/weft/sdk/internal/rail"
 	"github.com/weft-fabric/weft/sdk/internal/wire"
 )
 
 // In a conversation, the next packet is nearly always one message for the very receive that is about to wait.
-// Where a link can be tapped, that receive takes it from there, and is never posted.
+// That receive takes it straight from the link, and is never posted.
 
-// Tap returns the tap of the peer's link if a receive may try that, or else nil.
-func (c *Channel) Tap(s *RecvSpec) device.Tap {
-	if len(c.Links) > 1 || s.Pooled || s.Local.Kind() != memory.Heap || !c.unobstructed() {
-		return nil
-	}
-	return c.Links[0].Tap
+// MayTap reports whether a receive may try that.
+func (c *Channel) MayTap(s *RecvSpec) bool {
+	return len(c.Links) == 1 && c.Links[0].State() == rail.Up && !s.Pooled && s.Local.Kind() == memory.Heap && c.unobstructed()
 }
 
 // unobstructed reports whether no message and no receive is ahead of those that come now.

@@ -120,13 +120,22 @@ func (d *Driver) Post(rails op.Rails) {
 }
 
 // Tap is [rail.Rail.TryTap] for a goroutine that is about to wait, if nobody else polls and spinning has paid.
-func (d *Driver) Tap(l *rail.Link, tap device.Tap, take func(packet []byte) bool) bool {
+func (d *Driver) Tap(l *rail.Link, tap device.Tap, take rail.Taker) bool {
 	p := d.pollers[l.Rail.Index]
 	if p.claimed.Load() || p.spinning.Load() || p.misses.Load() >= maxMisses {
 		return false
 	}
+	if tap == nil { // the wait is longer, and in C
+		if spinners.Load()+1 >= d.processors.Load() {
+			return false
+		}
+		if p.budget.overdue(d.scheduler.Now()) {
+			p.budget.yield(d.scheduler)
+			return false
+		}
+	}
 	taken, marked := p.TryTap(l, tap, take)
-	if taken {
+	if taken || tap == nil {
 		p.drove(&p.driven)
 	}
 	if marked != 0 || p.Dirty() {

@@ -58,13 +58,18 @@ func (r *Rail) received(s *slot, c *device.Completion) Activity {
 	if s.link != nil {
 		r.hold(s.link.owner)
 	}
-	found := r.dispatch(s.link, s.buffer.Data[:min(c.Len, len(s.buffer.Data))])
+	found := r.dispatch(s.link, s.packet(c))
 	if s.link == nil || !s.link.IsDown() {
 		if r.refill = append(r.refill, s); s.link != nil && s.link.width == widening {
 			r.widenReceive(s)
 		}
 	}
 	return found
+}
+
+// packet returns what a receive has got.
+func (s *slot) packet(c *device.Completion) []byte {
+	return s.buffer.Data[:min(c.Len, len(s.buffer.Data))]
 }
 
 // dispatch passes on a packet that arrived on l's own endpoint, or on the shared one if l is nil.

@@ -90,13 +90,25 @@ func (r *Rail) step(patient bool) Activity {
 		r.collect()
 	}
 	r.restock()
-	r.letGo()
+	completions, found := r.run(patient)
+	found = max(found, r.reap(completions))
+	return max(found, r.countStep())
+}
 
+// run gives the batch to the device, and returns what has completed.
+func (r *Rail) run(patient bool) ([]device.Completion, Activity) {
+	r.letGo()
 	b := &r.batch
 	b.woke = false
 	completions := r.Device.Run(b.calls, patient)
 	found := r.settle()
 	b.calls, b.slots = b.calls[:0], b.slots[:0]
+	return completions, found
+}
+
+// reap acts on completions, and ends the step.
+func (r *Rail) reap(completions []device.Completion) (found Activity) {
+	b := &r.batch
 	for i := range completions {
 		found = max(found, r.complete(&completions[i]))
 	}
@@ -110,10 +122,15 @@ func (r *Rail) step(patient bool) Activity {
 	if len(r.faulted) > 0 {
 		r.reconnect()
 	}
-	if b.steps++; !r.Shared && b.steps%eventEvery == 0 {
-		found = max(found, Errand, r.readEvents())
-	}
 	return found
+}
+
+// countStep reads the events, if it is time to.
+func (r *Rail) countStep() Activity {
+	if r.batch.steps++; r.Shared || r.batch.steps%eventEvery != 0 {
+		return Quiet
+	}
+	return max(Errand, r.readEvents())
 }
 
 // enlist adds a call to the batch.
