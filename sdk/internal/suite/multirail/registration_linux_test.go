@@ -13,6 +13,7 @@ import (
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/sdktest"
 	"github.com/weft-fabric/weft/tools/efaemu"
+	"github.com/weft-fabric/weft/tools/rig"
 )
 
 // registering returns how many registrations this process began during work, and how many of those beside another.
@@ -100,7 +101,7 @@ func TestALargeMessageOutlivesTheOnlyLinkThatItWasRegisteredOn(t *testing.T) {
 
 func TestALargeWindowWithATailFitsThePageLimit(t *testing.T) {
 	if mode, _ := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled"); len(mode) == 0 || strings.Contains(string(mode), "[never]") {
-		t.Skip("this kernel gives no transparent huge pages")
+		rig.Missing(t, "transparent huge pages; set /sys/kernel/mm/transparent_hugepage/enabled to madvise")
 	}
 	devices, size := efaemu.Options{WritablePages: 4096}, 32*mib+4096
 	if full() {

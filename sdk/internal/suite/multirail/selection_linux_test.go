@@ -14,6 +14,7 @@ import (
 	"github.com/weft-fabric/weft/sdk"
 	"github.com/weft-fabric/weft/sdk/provider"
 	"github.com/weft-fabric/weft/tools/efaemu"
+	"github.com/weft-fabric/weft/tools/rig"
 )
 
 func deviceNames(node *sdk.Node) (names []string) {
@@ -155,7 +156,7 @@ func TestLockedMemoryCountsOnceForEachDevice(t *testing.T) {
 		limit.Cur = min(limit.Max, 8*mib)
 		require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit))
 		if limit.Cur < 8*mib {
-			t.Skip("the hard limit on locked memory is below 8 MiB")
+			rig.Missing(t, "8 MiB of locked memory; raise `ulimit -Hl`")
 		}
 
 		// A node's own buffers take 2 MiB for each device.
