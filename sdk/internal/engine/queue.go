@@ -47,6 +47,7 @@ type Batch struct {
 	run     run
 	results op.Run
 	burst   window.Burst
+	series  window.Series
 	// Those of a run of messages, and the bytes that it has sent.
 	peer   *peer.Peer
 	region *memory.Region
@@ -66,7 +67,7 @@ func (b *Batch) Submit(ctx context.Context, o *Op, parts *Parts, left int) (err 
 			return err
 		}
 	}
-	if b.endRun(); parts == nil && (o.Remote == nil || o.Remote.Mapped()) && b.beginRun(o) {
+	if b.endRun(); parts == nil && (o.Remote == nil || o.Remote.Mapped() || o.Peer.Mover.PostsSmall()) && b.beginRun(o) {
 		if b.Join(o) {
 			return nil
 		}

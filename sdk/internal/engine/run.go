@@ -15,18 +15,30 @@ const (
 	sending
 	// receiving is receives that join their peer's line.
 	receiving
+	// posting is a [window.Series].
+	posting
 )
 
 // maxSent is how many bytes of messages are framed before the locks are offered to others.
 const maxSent = 256 << 10
 
-// beginRun begins a run that a message or an operation on a mapped window may Join, and reports whether it could.
+// beginRun begins a run that an operation may Join, and reports whether it could.
 func (b *Batch) beginRun(o *Op) bool {
 	n, p, region := b.queue.node, o.Peer, o.Local.Region()
 	if n.timed || o.Node != n || p == nil || !o.Plain() || o.Local.Kind() > memory.Mapped || region != nil && !region.In(n.Quarantine) || b.watch.Ended() != nil {
 		return false
 	}
 	switch {
+	case o.Remote != nil && !o.Remote.Mapped():
+		if !o.Postable() {
+			return false
+		}
+		if b.hold.take(&p.Owner); !b.series.Begin(&o.Spec, b.watch) {
+			return false
+		}
+		b.queue.Expect(p.Rails)
+		b.run = posting
+		return true
 	case o.Remote != nil:
 		if !o.Small() {
 			return false
@@ -69,6 +81,10 @@ func (b *Batch) Join(o *Op) bool {
 			return false
 		}
 		b.results.Add(o.ID, o.Local.Len()).Value = old
+	case b.run == posting:
+		if !b.series.Join(&o.Spec, o.ID) {
+			return false
+		}
 	case o.Peer != b.peer || o.Local.Region() != b.region:
 		return false
 	case b.run == sending && o.Kind == op.Send:
@@ -98,6 +114,8 @@ func (b *Batch) endRun() {
 		b.results.End()
 		b.burst.End()
 		b.hold.letGo()
+	case posting:
+		b.series.End()
 	case sending:
 		if b.results.End(); b.region != nil {
 			b.region.EndLease()

@@ -66,7 +66,7 @@ func (c *Channel) JoinLine(local memory.Segment, watch *op.Watch) *Lined {
 	r := l.waiting.Push()
 	r.Local, r.Caller.Watch, r.place = local, watch, l.next
 	l.next++
-	c.Promise(c)
+	c.Promise(op.ForReceives, c)
 	return r
 }
 

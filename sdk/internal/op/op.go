@@ -126,6 +126,14 @@ func (o *Op) Admit(owner *Owner, kind Kind, caller *Caller, local memory.Segment
 	return true
 }
 
+// Assume is Admit for a queue's operation that was promised, and is past refusing. Its Promiser leases its region.
+func (o *Op) Assume(owner *Owner, kind Kind, caller *Caller, local memory.Segment) {
+	o.Owner, o.Kind, o.Caller, o.Local, o.lease = owner, kind, *caller, local, ownLease
+	local.Region().Sublease()
+	owner.underway++
+	owner.ops.PushBack(&o.place)
+}
+
 // MoveTo hands a running operation to another owner. It needs both locks.
 func (o *Op) MoveTo(owner *Owner) {
 	o.place.Unlink()
@@ -166,6 +174,11 @@ func (o *Op) report(err error) {
 		parent.PartEnded(o, err)
 		return
 	}
+	o.Owner.underway--
+	if c := &o.Caller; err == nil && c.Watch != nil && c.Began == 0 && o.Received == nil && o.StoreCRC == nil && o.CRC == 0 && o.Value == 0 {
+		o.Owner.Succeed(c.Watch, o.Kind, c.ID, o.Total)
+		return
+	}
 	r := Result{Kind: o.Kind, Err: err}
 	if err == nil || o.Effect == Whole {
 		r.N, r.CRC, r.Value = o.Total, o.CRC, o.Value
@@ -178,7 +191,6 @@ func (o *Op) report(err error) {
 	} else {
 		r.Started = o.Effect == Partial && o.Kind != Recv && o.Kind != Attach
 	}
-	o.Owner.underway--
 	o.Owner.Deliver(&o.Caller, &r)
 }
 

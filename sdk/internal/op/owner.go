@@ -44,18 +44,19 @@ type Owner struct {
 	listing list.Link[*Owner] // the same
 	folded  Counts            // under both: the part of Counts that the table has too
 
-	mu       sync.Mutex
-	Counts   Counts
-	intent   Intent
-	err      error
-	ops      list.List[*Op] // oldest first
-	deferred list.List[*Op]
-	underway int
-	promiser Promiser
-	shared   sharedLease
-	marked   Rails
-	woke     bool // a parked goroutine, since the lock was taken
-	timer    Timer
+	mu        sync.Mutex
+	Counts    Counts
+	intent    Intent
+	err       error
+	ops       list.List[*Op] // oldest first
+	deferred  list.List[*Op]
+	underway  int
+	promisers [ForTransfers + 1]Promiser
+	successes successes
+	shared    sharedLease
+	marked    Rails
+	woke      bool // a parked goroutine, since the lock was taken
+	timer     Timer
 }
 
 // Table returns the node's.
@@ -104,6 +105,7 @@ func (o *Owner) Release() (marked Rails, woke bool) {
 }
 
 func (o *Owner) release() (marked Rails, woke bool) {
+	o.passSuccesses()
 	marked, woke, o.marked, o.woke = o.marked, o.woke, 0, false
 	if o.err != nil {
 		o.table.fold(o)
@@ -187,6 +189,7 @@ func (o *Owner) EndAll(err error) {
 
 // Deliver counts a result, and gives it to its caller. An operation that ends at once needs no Op.
 func (o *Owner) Deliver(c *Caller, r *Result) {
+	o.passSuccesses()
 	r.ID, r.Owner = c.ID, o
 	if c.Began != 0 {
 		r.Took = o.table.Scheduler.Now() - c.Began

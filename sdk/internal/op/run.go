@@ -14,6 +14,7 @@ type Run struct {
 
 // Begin begins one, for operations that have places. It needs their owner's lock.
 func (r *Run) Begin(w *Watch, owner *Owner, kind Kind) {
+	owner.passSuccesses()
 	q := w.queue
 	if q.mu.Lock(); q.taken > len(q.results)/2 {
 		q.results, q.taken = slices.Delete(q.results, 0, q.taken), 0

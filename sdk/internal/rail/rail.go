@@ -113,6 +113,7 @@ func New(c Config) (*Rail, error) {
 		Config: c, Capabilities: c.Device.Capabilities(), Bit: 1 << c.Index,
 		Domain: &memory.Domain{Registrar: c.Device, Index: c.Index, Name: c.Info.Name}, owners: make(map[device.Link]*Link),
 	}
+	r.batch.calls = make([]device.Post, 0, device.MaxBatch)
 	r.PacketSize = min(r.Packet, r.MaxMessage, wire.MaxPacket)
 	if r.MaxInFlight == 0 {
 		r.MaxInFlight = min(r.TransmitDepth, defaultInFlight)

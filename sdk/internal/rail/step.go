@@ -137,9 +137,10 @@ func (r *Rail) countStep() Activity {
 func (r *Rail) enlist(s *slot) *device.Post {
 	b := &r.batch
 	s.posted = true
-	b.calls, b.slots = append(b.calls, device.Post{Context: s.context}), append(b.slots, s)
+	b.calls, b.slots = b.calls[:len(b.calls)+1], append(b.slots, s)
 	call := &b.calls[len(b.calls)-1]
-	if s.link != nil {
+	*call = device.Post{} // in place: a literal with a context would be built apart, and its copy would stall
+	if call.Context = s.context; s.link != nil {
 		call.Link = s.link.route
 	}
 	return call

@@ -18,13 +18,15 @@ const maxAttempts = 3
 type chunk struct {
 	chunkState
 	post    rail.Post
-	place   list.Link[*chunk] // on Transfer.chunks
+	place   list.Link[*chunk] // on Transfer.chunks or Series.chunks
 	reroute list.Link[*chunk] // on Mover.reroutes
 	job     checksum.Job[*chunk]
 }
 
 type chunkState struct {
-	transfer *Transfer
+	transfer *Transfer // nil while it is of a series, and stands for the operation id
+	series   *Series
+	id       op.ID
 	offset   int64          // in the remote memory
 	after    int            // bytes of the whole that follow it
 	bounce   *memory.Buffer // that is being summed
@@ -37,30 +39,68 @@ type chunkState struct {
 	measured bool // for its link's rate
 }
 
-func (t *Transfer) newChunk(kind rail.Kind) *chunk {
-	ch := t.Mover.spare.Get()
+func verbOf(kind op.Kind) rail.Kind {
+	if kind == op.Write {
+		return rail.Write
+	}
+	return rail.Read
+}
+
+func (m *Mover) newChunk(kind rail.Kind) *chunk {
+	ch := m.spare.Get()
 	if ch == nil {
 		ch = new(chunk)
 		ch.place.Value, ch.reroute.Value, ch.job.Value, ch.post.Sender = ch, ch, ch, ch
 	}
-	ch.transfer, ch.post.Kind, ch.moving = t, kind, true
-	t.chunks.PushBack(&ch.place)
-	t.Hold()
+	ch.post.Kind, ch.moving = kind, true
 	return ch
 }
 
-// send queues the chunk on a link.
+func (m *Mover) freeChunk(ch *chunk) {
+	ch.place.Unlink()
+	ch.chunkState, ch.post.Local = chunkState{}, memory.Segment{}
+	m.spare.Put(ch)
+}
+
+func (t *Transfer) newChunk(kind rail.Kind) *chunk {
+	ch := t.Mover.newChunk(kind)
+	t.add(ch)
+	return ch
+}
+
+func (t *Transfer) add(ch *chunk) {
+	ch.transfer = t
+	t.chunks.PushBack(&ch.place)
+	t.Hold()
+}
+
+// send queues a transfer's chunk on a link.
 func (ch *chunk) send(l *rail.Link) {
-	grant := &ch.transfer.Target.Grants[l.Index]
-	ch.post.Address, ch.post.Key = device.Address(grant.Base+uint64(ch.offset)), device.Key(grant.Key)
 	ch.measure(l)
+	ch.submit(l, ch.transfer.Target)
+}
+
+func (ch *chunk) submit(l *rail.Link, target *Target) {
+	grant := &target.Grants[l.Index]
+	ch.post.Address, ch.post.Key = device.Address(grant.Base+uint64(ch.offset)), device.Key(grant.Key)
+	l.Submit(&ch.post)
+	l.Schedule()
+}
+
+// readBack follows a write, under its key, whatever grants have come since.
+func (ch *chunk) readBack(l *rail.Link) {
+	ch.post.Kind = rail.ReadBack
 	l.Submit(&ch.post)
 	l.Schedule()
 }
 
 // Landed implements [rail.Sender].
 func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err error) {
-	t, kind := ch.transfer, ch.post.Kind
+	if s := ch.series; s != nil && err == nil && s.landed(ch, l) {
+		s.mover.Pump()
+		return
+	}
+	t, kind := ch.realize(), ch.post.Kind
 	m, wanted := t.Mover, !ch.orphan && !t.Ended() && t.doubt == nil
 	if ch.orphan {
 		ch.clearOrphan(l)
@@ -72,7 +112,7 @@ func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err e
 		t.Affect(op.Partial)
 	}
 	if err == nil {
-		m.served(l)
+		m.hear(l)
 	} else if started {
 		ch.taint(l)
 		ch.awaitStrays()
@@ -88,9 +128,7 @@ func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err e
 	switch readsBack := kind == rail.Write && err == nil && t.readsBack(l); {
 	case readsBack && l.State() == rail.Up:
 		// Also if the op has failed: until then these bytes could land over a later write's.
-		ch.post.Kind = rail.ReadBack // under the write's key, whatever grants have come since
-		l.Submit(&ch.post)
-		l.Schedule()
+		ch.readBack(l)
 	case !wanted:
 		ch.stop()
 	case err != nil:
@@ -99,14 +137,14 @@ func (ch *chunk) Landed(l *rail.Link, started bool, bounce *memory.Buffer, err e
 		ch.awaitStrays()
 		ch.fail(errors.New("its link went down"))
 	default:
-		ch.count(l)
+		m.count(ch, l, t.Target, t.Kind)
 		ch.stop()
 	}
 	m.Pump()
 }
 
-// served follows a chunk that the peer's side carried out.
-func (m *Mover) served(l *rail.Link) {
+// hear follows a chunk that the peer's side carried out.
+func (m *Mover) hear(l *rail.Link) {
 	if !l.Rail.Hardware && !l.Rail.HostLocal { // on those it would land even if its process were stopped
 		m.Hear(l, l.LandedAt)
 	}
@@ -142,19 +180,17 @@ func (ch *chunk) take(bounce *memory.Buffer) {
 }
 
 // count notes a chunk that has done its work.
-func (ch *chunk) count(l *rail.Link) {
-	t := ch.transfer
-	target, moved := t.Target, &t.Mover.moved
-	if ch.post.Kind == rail.Write && t.Mover.writesLag(l) {
+func (m *Mover) count(ch *chunk, l *rail.Link, target *Target, kind op.Kind) {
+	if ch.post.Kind == rail.Write && m.writesLag(l) {
 		target.unquiesced |= 1 << l.Index
 		target.lagging++
 	} else if ch.quiesces != 0 && ch.quiesces == target.lagging {
 		target.unquiesced &^= 1 << l.Index
 	}
-	if size := uint64(ch.post.Local.Len()); t.Kind == op.Write {
-		moved.written += size
-	} else if t.Kind == op.Read {
-		moved.read += size
+	if size := uint64(ch.post.Local.Len()); kind == op.Write {
+		m.moved.written += size
+	} else if kind == op.Read {
+		m.moved.read += size
 	}
 }
 
@@ -164,9 +200,14 @@ func (m *Mover) writesLag(l *rail.Link) bool {
 }
 
 // readsBack reports whether a write on l must be read back before it counts.
-// Whatever quiesce_writes says, a notice or a flush never overtakes one.
+// Whatever quiesce_writes says, a flush never overtakes one.
+func (m *Mover) readsBack(l *rail.Link, target *Target) bool {
+	return m.writesLag(l) && (m.common.QuiesceWrites || target.Persistent)
+}
+
+// readsBack sees to it that a notice does not either.
 func (t *Transfer) readsBack(l *rail.Link) bool {
-	return t.Mover.writesLag(l) && (t.Mover.common.QuiesceWrites || t.Notifies || t.Target.Persistent)
+	return t.Mover.readsBack(l, t.Target) || t.Notifies && t.Mover.writesLag(l)
 }
 
 // repeatable reports whether a chunk may be sent again. A write or atomic that
@@ -199,7 +240,7 @@ func (ch *chunk) fail(err error) {
 
 // Orphaned implements [rail.Chunk].
 func (ch *chunk) Orphaned(cause error) {
-	t := ch.transfer
+	t := ch.realize()
 	m := t.Mover
 	ch.addTaint()
 	ch.awaitStrays()
@@ -226,12 +267,14 @@ func (ch *chunk) Orphaned(cause error) {
 }
 
 // Wanted implements [rail.Chunk].
-func (ch *chunk) Wanted() bool { return !ch.transfer.Ended() || ch.post.Kind == rail.ReadBack }
+func (ch *chunk) Wanted() bool {
+	return ch.series != nil || !ch.transfer.Ended() || ch.post.Kind == rail.ReadBack
+}
 
 // Overdue implements [rail.Chunk]. A message is accepted already, so its read waits for as long as the peer lives.
 func (ch *chunk) Overdue(err error) {
-	if ch.transfer.Kind != op.Recv {
-		ch.transfer.End(err)
+	if t := ch.realize(); t.Kind != op.Recv {
+		t.End(err)
 	}
 }
 
@@ -251,7 +294,6 @@ func (ch *chunk) recycle() {
 		m := ch.transfer.Mover
 		ch.place.Unlink()
 		ch.stretch.partEnded()
-		ch.chunkState, ch.post.Local = chunkState{}, memory.Segment{}
-		m.spare.Put(ch)
+		m.freeChunk(ch)
 	}
 }

@@ -52,7 +52,10 @@ type Mover struct {
 	chunkSize int
 	transfers list.List[*Transfer] // with chunks yet to issue
 	reroutes  list.List[*chunk]    // that need another link
-	spare     list.Spare[chunk]
+	series    list.List[*Series]   // with chunks
+
+	spare       list.Spare[chunk]
+	spareSeries list.Spare[Series]
 
 	routing
 	probe     probe
@@ -98,8 +101,8 @@ func (m *Mover) Init(s *session.Session, c *Common, connected func()) {
 // Limit keeps chunks within a size.
 func (m *Mover) Limit(size int) { m.chunkSize = min(m.chunkSize, size) }
 
-// Trim drops the spare chunks.
-func (m *Mover) Trim() { m.spare = list.Spare[chunk]{} }
+// Trim drops what is spare.
+func (m *Mover) Trim() { m.spare, m.spareSeries = list.Spare[chunk]{}, list.Spare[Series]{} }
 
 // HasTimers reports whether it needs the next tick: for a probe, or for what it has borrowed or been refused.
 func (m *Mover) HasTimers() bool {

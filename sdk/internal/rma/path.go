@@ -20,10 +20,10 @@ const (
 )
 
 func (t *Transfer) choosePath() path {
-	m, writes := t.Mover, t.Kind == op.Write
+	m := t.Mover
 	switch {
 	case !m.Has(wire.Serving), t.Target.lent:
-	case t.Target.Keyless && !t.mayRelay(), writes && (t.Target.ServesWrites || m.Traits.NoWrite), !writes && m.Traits.NoRead:
+	case t.Target.Keyless && !t.mayRelay(), m.served(t.Target, t.Kind):
 		return byOwner
 	case t.Local.Kind() == memory.File && !t.Local.Postable(m.Traits):
 		return byOwner
@@ -35,6 +35,14 @@ func (t *Transfer) choosePath() path {
 		return byLoan
 	}
 	return byRMA
+}
+
+// served reports whether the devices must be kept from this kind of access to a target that has keys.
+func (m *Mover) served(target *Target, kind op.Kind) bool {
+	if kind == op.Write {
+		return target.ServesWrites || m.Traits.NoWrite
+	}
+	return m.Traits.NoRead
 }
 
 // takePath gives the transfer its first turn on the path that has been chosen.

@@ -94,15 +94,16 @@ func (t *Transfer) reaches(l *rail.Link) bool {
 	return l.State() == rail.Up && !l.OnTrial() && t.Target.Grants[l.Index] != wire.NoGrant
 }
 
-// route prefers links that are not suspect to those that are near.
-func (t *Transfer) route() route {
-	m := t.Mover
+func (t *Transfer) route() route { return t.Mover.route(t.Target, t.Local.Placement()) }
+
+// route prefers links that are not suspect to those that are near, which p names unless it is nil.
+func (m *Mover) route(target *Target, p *memory.Placement) route {
 	var usable, granted, sound wire.LinkSet
 	for i, l := range m.Links {
 		if !l.Usable() {
 			continue
 		}
-		if usable |= 1 << i; t.Target.Grants[i] != wire.NoGrant {
+		if usable |= 1 << i; target.Grants[i] != wire.NoGrant {
 			if granted |= 1 << i; !l.Suspect {
 				sound |= 1 << i
 			}
@@ -112,7 +113,7 @@ func (t *Transfer) route() route {
 	if sound != 0 {
 		r.links = sound
 	}
-	if p := t.Local.Placement(); p != nil {
+	if p != nil {
 		if m.placement != p {
 			m.placement, m.placed = p, linksOn(m.Session, p)
 		}
@@ -248,10 +249,15 @@ func (t *Transfer) restartByOwner() {
 	}
 }
 
+// knows reports whether a rail needs no further registration for a region, which may be nil.
+func knows(r *rail.Rail, region *memory.Region) bool {
+	return !r.Pins || region == nil || region.RegisteredOn(r.Domain)
+}
+
 // registered reports whether a link's device can be given the transfer's memory. If not, that is seen to, and ReviewRoutes follows.
 func (t *Transfer) registered(l *rail.Link) bool {
 	m, region, r := t.Mover, t.Local.Region(), l.Rail
-	if !r.Pins || region == nil || region.RegisteredOn(r.Domain) || !t.Local.Postable(m.Traits) {
+	if knows(r, region) || !t.Local.Postable(m.Traits) {
 		return true
 	}
 	if m.extending&r.Bit != 0 {

@@ -113,19 +113,18 @@ func (t *Transfer) moveAtOnce() bool {
 	m := t.Mover
 	l := m.Links[0]
 	if len(m.Links) > 1 || m.transfers.Len()+m.reroutes.Len() > 0 || t.Pages != nil || t.Sum || t.Notifies || l.Rail.Paced || t.Local.Slow() ||
-		t.Total == 0 || t.Total > min(probedRead-1, m.chunkSize) || !l.Usable() || !l.HasRoom() || t.choosePath() != byRMA {
+		!l.Usable() || !l.HasRoom() || !m.isOneChunk(l, t.Kind, t.Total) || t.choosePath() != byRMA {
 		return false
 	}
-	kind := rail.Write
-	if t.Kind != op.Write {
-		if kind = rail.Read; l.Rail.LargestRead(t.Total) < t.Total {
-			return false
-		}
-	}
-	ch := t.newChunk(kind)
+	ch := t.newChunk(verbOf(t.Kind))
 	ch.post.Local, ch.offset, t.issued = t.Local.Slice(0, t.Total), t.Offset, t.Total
 	ch.send(l)
 	return true
+}
+
+// isOneChunk reports whether a transfer on a link that is not paced needs no cutting, and no probe.
+func (m *Mover) isOneChunk(l *rail.Link, kind op.Kind, size int) bool {
+	return size > 0 && size < probedRead && size <= m.chunkSize && (kind == op.Write || l.Rail.LargestRead(size) == size)
 }
 
 // MoveAtomic starts a device's atomic on the word at Offset, over the one link that may carry it.
@@ -294,13 +293,10 @@ func (t *Transfer) cut(l *rail.Link, among wire.LinkSet) *chunk {
 	if t.railBounces() {
 		size = min(size, rail.MaxBounce)
 	}
-	kind := rail.Read
-	if t.Kind == op.Write {
-		kind = rail.Write
-	} else {
+	if t.Kind != op.Write {
 		size = l.Rail.LargestRead(size)
 	}
-	ch := t.newChunk(kind)
+	ch := t.newChunk(verbOf(t.Kind))
 	page, st := t.advance(size)
 	ch.post.Local, ch.offset, ch.stretch = t.memoryOf(st).Slice(page.Local, page.Len), page.Remote, st
 	ch.after = t.Total - t.issued + t.Following

@@ -143,15 +143,26 @@ func (rs *Remotes) Begin(s *Spec, total int, caller *op.Caller) {
 	}
 }
 
-func (rs *Remotes) admit(s *Spec, total int, caller *op.Caller) *access {
-	a, r := rs.spare.Get(), s.Remote
+func (r *Remote) newAccess(total int, offset int64) *access {
+	rs := r.Peer
+	a := rs.spare.Get()
 	if a == nil {
 		a = new(access)
 		a.Init(a)
 		a.Mover, a.place.Value, a.wait.Value, a.part.Value, a.helped.Value = rs.Mover, a, a, a, a
 	}
 	rs.serial++
-	a.remote, a.serial, a.Total, a.Target, a.Offset, a.Pages = r, rs.serial, total, &r.target, s.Offset, s.Pages
+	a.remote, a.serial, a.Total, a.Target, a.Offset = r, rs.serial, total, &r.target, offset
+	return a
+}
+
+func (rs *Remotes) admit(s *Spec, total int, caller *op.Caller) *access {
+	if s.Kind == op.Flush {
+		rs.Realize() // so that the writes which it covers come before it
+	}
+	r := s.Remote
+	a := r.newAccess(total, s.Offset)
+	a.Pages = s.Pages
 	if a.After = s.Barrier; s.Kind >= op.Atomic {
 		a.length, a.change = s.Length, s.Change
 	} else if s.Extras.Set != 0 {

@@ -74,6 +74,7 @@ func (rs *Remotes) ServeSuspend(id wire.RequestID, window wire.WindowID) {
 		return
 	}
 	r.suspended, r.suspension = true, owed{id, true}
+	rs.Realize()
 	r.answerSuspend()
 }
 

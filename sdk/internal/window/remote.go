@@ -60,7 +60,7 @@ type Remote struct {
 	holds      int                // calls of Attach that no Detach has undone
 	admissions uint64             // the owner's answers to those
 	notifier   uint64             // the serial of the last compound write that is to notify it
-	accesses   list.List[*access] // not yet settled, oldest first
+	accesses   list.List[*access] // not yet settled, oldest first. Those of a series are missing until Realize.
 	flushes    list.List[*access] // waiting for earlier writes
 	stale      int                // writes that have ended, and are not yet settled
 	revoked    error              // why it takes no new operations
@@ -213,6 +213,9 @@ func (r *Remote) refusal() error {
 // release tells the owner, once no operation is left, that this node is done with a
 // window that is revoked or detached. One whose writes may still land stays attached.
 func (r *Remote) release() {
+	if r.holds == 0 {
+		r.Peer.Realize()
+	}
 	switch rs := r.Peer; {
 	case r.accesses.Len() > 0 || r.remapping > 0:
 	case r.target.Imported() && (r.revoked != nil || r.holds == 0 || rs.Err() != nil):
@@ -237,6 +240,7 @@ func (rs *Remotes) ServeRevoke(id wire.RequestID, window wire.WindowID, reason w
 	if r.revoked = op.ErrRevoked; reason != wire.Withdrawn {
 		r.revoked = op.ErrPeerLeft
 	}
+	rs.Realize()
 	for _, a := range r.accesses.Values() {
 		if a.remote == r && (a.Waiting() || a.wait.Linked()) && (reason != wire.ShuttingDown || r.writes != wire.WritesAllowed || r.suspended) {
 			a.End(r.revoked)

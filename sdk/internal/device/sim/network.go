@@ -175,7 +175,10 @@ func (n *Network) serve(f *flight) {
 	case !ok && size > 0:
 		n.refuse(f, sys.FI_EACCES)
 	case p.Verb == device.Write && !f.from.device.knows(p):
-		n.world.Failf("the source of a write was deregistered in flight")
+		if !f.from.device.fenced(p) { // as it is beside a read of its region, on a link that is down
+			n.world.Failf("the source of a write was deregistered in flight")
+		}
+		n.refuse(f, sys.FI_EINVAL)
 	case p.Verb == device.Write:
 		target.store(memory, p.Local)
 		n.answer(f, nil, nil)

@@ -69,12 +69,22 @@ func (r *registrar) closeRegistrar() {
 
 // knows reports whether the device may touch a post's own memory.
 func (r *registrar) knows(p *device.Post) bool {
-	if !r.profile.Pins || len(p.Local) == 0 {
-		return true
+	return !r.profile.Pins || len(p.Local) == 0 || r.open[device.Handle(p.Desc)].covers(p.Local)
+}
+
+// fenced reports whether a post that the device no longer knows has its memory under another registration.
+func (r *registrar) fenced(p *device.Post) bool {
+	for _, other := range r.open {
+		if other.covers(p.Local) {
+			return r.profile.Fences
+		}
 	}
-	data := r.open[device.Handle(p.Desc)].data
-	offset := uintptr(unsafe.Pointer(&p.Local[0])) - uintptr(unsafe.Pointer(unsafe.SliceData(data)))
-	return offset < uintptr(len(data)) && len(p.Local) <= len(data)-int(offset)
+	return false
+}
+
+func (r registration) covers(data []byte) bool {
+	offset := uintptr(unsafe.Pointer(&data[0])) - uintptr(unsafe.Pointer(unsafe.SliceData(r.data)))
+	return offset < uintptr(len(r.data)) && len(data) <= len(r.data)-int(offset)
 }
 
 // resolve returns the memory that a peer names, if its key allows that.

@@ -21,6 +21,7 @@ var jobs = []job{
 	{"flood", passFlood},
 	{"transfers", transfer},
 	{"queued transfers", transferQueued},
+	{"series", transferSeries},
 	{"atomics", count},
 	{"revoke", revoke},
 }

@@ -19,7 +19,7 @@ func TestNothingOvertakesAWriteOverAnotherLink(t *testing.T) {
 }
 
 func TestACancelledWriteNeverLandsOverTheNext(t *testing.T) {
-	for seed := uint64(1); seed <= 50; seed++ {
+	for seed := range *seeds / 8 {
 		w := sim.NewWorld(seed)
 		p := randomPlan(w)
 		p.Nodes, p.Trouble = 2, calm
