@@ -113,7 +113,7 @@ func (t *Transfer) moveAtOnce() bool {
 	m := t.Mover
 	l := m.Links[0]
 	if len(m.Links) > 1 || m.transfers.Len()+m.reroutes.Len() > 0 || t.Pages != nil || t.Sum || t.Notifies || l.Rail.Paced || t.Local.Slow() ||
-		!l.Usable() || !l.HasRoom() || !m.isOneChunk(l, t.Kind, t.Total) || t.choosePath() != byRMA {
+		!l.Usable() || !l.HasRoom() || !m.isOneChunk(l, t.Kind, t.Total) || !knows(l.Rail, t.Local.Region()) || t.choosePath() != byRMA {
 		return false
 	}
 	ch := t.newChunk(verbOf(t.Kind))

@@ -127,3 +127,30 @@ func TestUnequalLinksEachCarryTheirShare(t *testing.T) {
 		require.NoError(t, err)
 	}
 }
+
+func TestARegionThatIsPlacedAwayFromAPeersOnlyLinkStillReachesIt(t *testing.T) {
+	p := quietPlan(fabrics[1])
+	p.lonely = true
+	_, err := play(sim.NewWorld(1), p, nil, func(whole *run) {
+		r := whole.route(whole.nodes[0], whole.nodes[1])
+		window, queue := r.expose(64), r.from.NewQueue(1)
+		remote := r.attach(window)
+		for _, move := range []func(sdk.Span) error{
+			func(s sdk.Span) error { return remote.Write(r.ctx, s, 0) },
+			func(s sdk.Span) error { return remote.Read(r.ctx, s, 0) },
+			func(s sdk.Span) error {
+				_, err := queue.Submit(r.ctx, remote.WriteOp(0, s, 0))
+				r.drain(queue)
+				return err
+			},
+		} {
+			region, err := r.from.AllocOn(64, sdk.OnDevices("lonely"))
+			r.must(err, "alloc")
+			r.from.regions = append(r.from.regions, region)
+			copy(region.Bytes(), r.payload(64))
+			r.must(move(region.All()), "transfer")
+			r.require(slices.Equal(region.Bytes(), window.Bytes()), "the wrong bytes moved")
+		}
+	})
+	require.NoError(t, err)
+}

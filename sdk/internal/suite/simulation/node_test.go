@@ -63,6 +63,16 @@ func (r *run) open(index int) *node {
 	}
 	options := []sdk.Option{onDevices(n.process, n.devices...), sdk.WithCredit(r.Credit, credit.MinBytes)}
 	options = append(options, func(o *engine.Options) { o.Opened = func(e *engine.Node) { n.engine = e } })
+	if r.lonely {
+		options = append(options, func(o *engine.Options) {
+			var other engine.Options
+			onDevices(n.process, r.network.NewDevice(n.process, r.Conditions))(&other)
+			t, open := other.Transports[0], other.Transports[0].Open
+			info := t.Devices[0]
+			t.Open = func(_ provider.Device, port uint16) (device.Device, error) { return open(info, port) }
+			t.Scope, t.Devices[0].Name, o.Transports = n.process.Name, "lonely", append(o.Transports, t)
+		})
+	}
 	if r.log != nil {
 		stamp := func(_ []string, a slog.Attr) slog.Attr {
 			if a.Key == slog.TimeKey {

@@ -58,6 +58,7 @@ type plan struct {
 	CancelStep int
 
 	timeouts []time.Duration // of the first nodes, in place of peerTimeout
+	lonely   bool            // each node has one more device, of that name, which reaches no peer
 	profile  sim.Profile
 	jobs     []job
 }
