@@ -73,7 +73,10 @@ func (p *Pool) Get() (*Buffer, error) {
 // Grow maps and registers one more slab.
 func (p *Pool) Grow() error {
 	// The odd stride keeps the buffers' first lines from competing for one cache set.
-	stride := (p.size+63)&^63 | 64
+	// Its spare line comes first, so that none starts a page. On AMD's Zen 3 the kernel would copy
+	// such a one into an empty socket, behind the tcp provider's 16-byte header, many times more slowly.
+	lines := (p.size + 63) &^ 63
+	stride := lines | 64
 	m, err := Map(stride * p.perSlab)
 	if err != nil {
 		return err
@@ -87,7 +90,7 @@ func (p *Pool) Grow() error {
 	defer p.mu.Unlock()
 	p.slabs = append(p.slabs, slab)
 	for i := p.perSlab - 1; i >= 0; i-- {
-		buffers[i] = Buffer{Data: m.Data[i*stride:][:p.size:p.size], block: slab, pool: p}
+		buffers[i] = Buffer{Data: m.Data[(i+1)*stride-lines:][:p.size:p.size], block: slab, pool: p}
 		p.free = append(p.free, &buffers[i])
 	}
 	return nil
