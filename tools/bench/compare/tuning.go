@@ -61,6 +61,9 @@ func (s setup) tunings() []tuning {
 			all = append(all, tuning{Procs: 1})
 		}
 	}
+	if (s.Contender == weft || s.Contender == ucx) && queued && s.Medium == tcp && p.Size <= 64 {
+		all = append(all, tuning{Depth: 4 * deep}) // or the round trip is the limit, which it never is for a socket
+	}
 	return all
 }
 
