@@ -22,10 +22,7 @@ const (
 	// MaxLimit is the most that a link has in flight.
 	MaxLimit = 16 << 20
 	// chunks is how many make up the limit, so that the link is busy while one is replaced.
-	chunks = 4
-	// maxChunk keeps each call into the provider short. Go takes the processor from a long one, and that wakes
-	// threads which compete with both sides for their cores.
-	maxChunk = 512 << 10
+	chunks, maxChunk = 4, 1 << 20
 	// growth is the most by which one measurement multiplies the limit.
 	growth = 4
 	// slack is the queue that is wanted, for when either side is late to poll.

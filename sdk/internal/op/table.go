@@ -27,6 +27,8 @@ type Driver interface {
 	Wake(Rails)
 	// Await polls rails, and then sleeps, until w is signalled. It reports whether that was before ctx ended.
 	Await(ctx context.Context, w *Waiter, rails Rails) bool
+	// Processors returns how many goroutines could lately run at once. It takes no lock.
+	Processors() int
 }
 
 // Timer is a peer, as a tick sees it.

@@ -20,6 +20,9 @@ import (
 const (
 	// MaxChunk keeps messages and heartbeats from waiting long behind a transfer.
 	MaxChunk = 1 << 20
+	// maxBriefChunk keeps short a call that copies. Go takes its only processor from a long one, and that wakes
+	// threads which compete with both sides for their cores.
+	maxBriefChunk = 512 << 10
 	// minStripe is the least that is worth a device of its own.
 	minStripe = 64 << 10
 	// maxLinkBounces bounds a link's chunks in bounce buffers, which go cold if they wait.

@@ -285,7 +285,9 @@ func (t *Transfer) cut(l *rail.Link, among wire.LinkSet) *chunk {
 	m := t.Mover
 	size := m.chunkSize
 	if l.Rail.Paced {
-		size = min(size, l.Flow.Chunk())
+		if size = min(size, l.Flow.Chunk()); m.Common.Driver.Processors() == 1 {
+			size = min(size, maxBriefChunk)
+		}
 	}
 	if len(m.Links) > 1 {
 		size = min(size, t.stripe(l, among))
