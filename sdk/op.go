@@ -37,8 +37,8 @@ type OpID uint64
 // Op describes an operation for [Queue.Submit]. The methods that end in Op make
 // one; it does nothing until it is submitted, and may be submitted again.
 type Op struct {
-	op    engine.Op
 	parts []Part // not nil if it has them
+	op    engine.Op
 }
 
 // op returns the start of a description.

@@ -39,10 +39,7 @@ func (in *Inbox) Covers(size Load) bool {
 }
 
 // Pass is Arrive and Free, for a message that the credit Covers.
-func (in *Inbox) Pass(size Load) (report bool) {
-	in.owed = in.owed.plus(in.Limit.cost(size))
-	return in.Free(size)
-}
+func (in *Inbox) Pass(size Load) (report bool) { return in.release(in.Limit.cost(size)) }
 
 // Hold accounts for a message that no receive matched. If it returns true,
 // the receiver must now Ask for the pattern of every waiting receive.
@@ -73,7 +70,12 @@ func (in *Inbox) Unhold(size Load) (stopAsking, retract bool) {
 // receiver must Report soon, even if it has nothing else to send.
 func (in *Inbox) Free(size Load) (report bool) {
 	cost := in.Limit.cost(size)
-	in.owed, in.untold = in.owed.minus(cost), in.untold.plus(cost)
+	in.owed = in.owed.minus(cost)
+	return in.release(cost)
+}
+
+func (in *Inbox) release(cost tally) (report bool) {
+	in.untold = in.untold.plus(cost)
 	in.freed.Messages++
 	in.freed.Bytes += uint32(cost.bytes)
 	return in.untold.exceeds(in.Limit, 4)

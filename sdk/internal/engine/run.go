@@ -88,8 +88,7 @@ func (b *Batch) Join(o *Op) bool {
 	case o.Peer != b.peer || o.Local.Region() != b.region:
 		return false
 	case b.run == sending && o.Kind == op.Send:
-		c := &b.peer.Messages
-		if b.bytes > maxSent || o.Local.Len() > c.Traits.Eager || !c.TrySend(o.Tag, o.Local.Leased(), false) {
+		if b.bytes > maxSent || o.Local.Len() > b.peer.Traits.Eager || !b.peer.Messages.TrySend(o.Tag, o.Local.Leased(), false) {
 			return false
 		}
 		b.bytes += o.Local.Len()

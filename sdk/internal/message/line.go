@@ -79,17 +79,17 @@ func (c *Channel) ServeRun(frames []byte) []byte {
 		return frames
 	}
 	var results op.Run
-	watch, report := l.waiting.At(0).Caller.Watch, false
+	s, watch, report := c.Session, l.waiting.At(0).Caller.Watch, false
 	// The last in line is left, since the end of its lease may take other locks.
 	for results.Begin(watch, &c.Owner, op.Recv); l.waiting.Len() > 1; l.waiting.Drop() {
 		tag, payload, rest, whole := wire.CutMessage(frames)
 		r, load := l.waiting.At(0), credit.Load{Held: len(payload)}
-		if !whole || r.Caller.Watch != watch || !r.holds(matching.Tag(tag), payload) || !c.Inbox.Covers(load) {
+		if !whole || r.Caller.Watch != watch || !r.holds(matching.Tag(tag), payload) || !s.Inbox.Covers(load) {
 			break
 		}
 		r.take(&results.Add(r.Caller.ID, len(payload)).Received, matching.Tag(tag), payload)
-		c.Redeem()
-		frames, report = rest, c.Inbox.Pass(load)
+		s.Redeem()
+		frames, report = rest, s.Inbox.Pass(load)
 	}
 	if results.End(); report {
 		c.Signal(0)

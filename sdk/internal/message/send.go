@@ -55,13 +55,15 @@ func (c *Channel) Prepare(ctx context.Context, s *SendSpec) (err error) {
 // TrySend sends a message that is Quick without making an operation, if nothing is in its way.
 // alone says that no other is about to follow it.
 func (c *Channel) TrySend(tag matching.Tag, payload []byte, alone bool) bool {
-	if !c.Working() || !c.outbox.Spend(credit.Load{Held: len(payload)}) {
+	s := c.Session
+	if !s.Working() || !c.outbox.Spend(credit.Load{Held: len(payload)}) {
 		return false
 	}
-	if !alone || !c.InjectMessage(tag, payload) {
-		c.FrameMessage(tag, 0, payload)
+	if alone && s.InjectMessage(tag, payload) || s.AppendMessage(tag, payload) {
+		return true
 	}
-	return !c.Doomed()
+	s.FrameMessage(tag, 0, payload)
+	return !s.Doomed()
 }
 
 // trySpan is TrySend for memory that may be a region's.

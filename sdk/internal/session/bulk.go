@@ -23,7 +23,7 @@ func (s *Session) LongestBody() int {
 // Room returns the longest body that fits in the open packet, or in the next if that is nearly full.
 func (s *Session) Room() int {
 	if last := s.unsent.Back(); last != nil {
-		if room := cap(last.Value.data) - len(last.Value.data) - wire.FrameHeaderSize; room >= minRoom {
+		if room := last.Value.room(); room >= minRoom {
 			return min(room, wire.MaxBody)
 		}
 	}

@@ -55,7 +55,7 @@ type outgoing struct {
 // openPacket returns the packet to add a frame to, with room for a body of at
 // least size. It returns nil for a peer that is doomed.
 func (s *Session) openPacket(size int) *packet {
-	if last := s.unsent.Back(); last != nil && cap(last.Value.data)-len(last.Value.data) >= wire.FrameHeaderSize+size {
+	if last := s.unsent.Back(); last != nil && last.Value.room() >= size {
 		return last.Value
 	}
 	if s.unsent.Len()*s.packetSize > maxBacklog+4*int(s.Terms.Credit.Bytes) {
@@ -91,12 +91,27 @@ func (s *Session) FrameMessage(tag matching.Tag, flags wire.FrameFlags, payload 
 		if pkt == nil {
 			return
 		}
-		part := cap(pkt.data) - len(pkt.data) - wire.FrameHeaderSize
+		part := pkt.room()
 		pkt.data = wire.AppendFrame(pkt.data, wire.Message, flags|wire.More, uint64(tag), payload[:part])
 		payload = payload[part:]
 	}
 	s.Frame(wire.Message, flags, uint64(tag), payload)
 	s.lastMessage, s.hasMessages = s.Position(), true
+}
+
+// AppendMessage is FrameMessage for one that fits in the open packet, and reports whether it did.
+func (s *Session) AppendMessage(tag matching.Tag, payload []byte) bool {
+	last := s.unsent.Back()
+	if last == nil || last.Value.room() < len(payload) {
+		return false
+	}
+	pkt := last.Value
+	at := len(pkt.data)
+	pkt.data = pkt.data[:at+wire.FrameHeaderSize+len(payload)]
+	s.lastMessage, s.hasMessages = s.Position(), true
+	wire.AppendFrameHeader(pkt.data[:at], wire.Message, 0, uint64(tag), len(payload))
+	copy(pkt.data[at+wire.FrameHeaderSize:], payload)
+	return true
 }
 
 // Position follows the packet that has the last frame.

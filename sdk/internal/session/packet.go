@@ -47,6 +47,9 @@ func (s *Session) newPacket(size int) (pkt *packet) {
 	return pkt
 }
 
+// room returns the longest body that one more frame can have, which may be negative.
+func (pkt *packet) room() int { return cap(pkt.data) - len(pkt.data) - wire.FrameHeaderSize }
+
 func (pkt *packet) release() {
 	if pkt.holders--; pkt.holders > 0 {
 		return
