@@ -24,8 +24,9 @@ import (
 	"github.com/weft-fabric/weft/tools/rig"
 )
 
+// It runs alone: in a guest, each wake-up costs more processor time beside other tests.
 func TestAnIdleNodeUsesUnderOnePercentOfACoreAndWakesAtOnce(t *testing.T) {
-	conformWaiting(t, func(c *trial) {
+	conform(t, func(c *trial) {
 		const stretch = time.Second
 		o := c.startOwner(c.open(), 8, "")
 		cpu := func() time.Duration { return time.Duration(o.Ask("cpu")) }
