@@ -77,31 +77,22 @@ func transferSeries(r route) {
 		defer cancel()
 		left, err := queue.Submit(ctx, r.seriesOf(remote, region, r.Chance(0.5))...)
 		r.judge(ctx, "submit", err, excuses...)
-		for completions, ended := make([]sdk.Completion, 1+r.IntN(count)), make([]bool, count); left > 0; {
-			n, err := queue.Wait(r.ctx, completions)
-			if r.judge(r.ctx, "wait", err) != done {
-				return
+		r.takeAll(queue, left, count, func(end sdk.Completion) {
+			slot := func(of []byte) []byte { return of[end.ID*seriesSlot:][:seriesSlot] }
+			switch o := r.judge(ctx, "a series' "+end.Kind.String(), end.Err, append(r.mayFail(end.Kind), excuses...)...); {
+			case o == done && end.N != seriesSlot:
+				r.require(false, "a series' %v moved %d bytes", end.Kind, end.N)
+			case r.doomed():
+			case end.Kind == sdk.OpRead:
+				r.require(o != done || closing || bytes.Equal(slot(here), slot(original)), "a series' read has the wrong bytes")
+			case o == done:
+				r.require(revoked || bytes.Equal(slot(there), slot(mine)), "a series' write ended before it was in place")
+			case o == notDone:
+				r.audits = append(r.audits, func() {
+					r.require(revoked || r.doomed() || bytes.Equal(slot(there), slot(original)), "a series' write that never started has landed: %v", end.Err)
+				})
 			}
-			for _, end := range completions[:n] {
-				r.require(!ended[end.ID], "operation %d ended twice", end.ID)
-				ended[end.ID], left = true, left-1
-				slot := func(of []byte) []byte { return of[end.ID*seriesSlot:][:seriesSlot] }
-				switch o := r.judge(ctx, "a series' "+end.Kind.String(), end.Err, append(r.mayFail(end.Kind), excuses...)...); {
-				case o == done && end.N != seriesSlot:
-					r.require(false, "a series' %v moved %d bytes", end.Kind, end.N)
-				case r.doomed():
-				case end.Kind == sdk.OpRead:
-					r.require(o != done || closing || bytes.Equal(slot(here), slot(original)), "a series' read has the wrong bytes")
-				case o == done:
-					r.require(revoked || bytes.Equal(slot(there), slot(mine)), "a series' write ended before it was in place")
-				case o == notDone:
-					r.audits = append(r.audits, func() {
-						r.require(revoked || r.doomed() || bytes.Equal(slot(there), slot(original)), "a series' write that never started has landed: %v", end.Err)
-					})
-				}
-			}
-		}
-		r.require(queue.Pending() == 0, "a queue has %d operations beyond those submitted", queue.Pending())
+		})
 	})
 }
 

@@ -157,20 +157,12 @@ func transferQueued(r route) {
 		defer cancel()
 		left, err := queue.Submit(ctx, ops...)
 		r.judge(ctx, "submit", err)
-		for completions, ended := make([]sdk.Completion, 1+r.IntN(count)), make([]bool, count); left > 0; {
-			n, err := queue.Wait(r.ctx, completions)
-			if r.judge(r.ctx, "wait", err) != done {
-				return
-			}
-			for _, end := range completions[:n] {
-				r.require(!ended[end.ID], "operation %d ended twice", end.ID)
-				b, o := buffers[end.ID], r.judge(ctx, "queued "+end.Kind.String(), end.Err, r.mayFail(end.Kind)...)
-				r.require(o != done || bytes.Equal(b.data, memory[end.ID*slot:][:len(b.data)]), "a queued %v ended well with the wrong bytes", end.Kind)
-				ended[end.ID], certain[end.ID], left = true, o == done && written[end.ID] != nil, left-1
-				r.reuse("queued transfer", b, o)
-			}
-		}
-		r.require(queue.Pending() == 0, "a queue has %d operations beyond those submitted", queue.Pending())
+		r.takeAll(queue, left, count, func(end sdk.Completion) {
+			b, o := buffers[end.ID], r.judge(ctx, "queued "+end.Kind.String(), end.Err, r.mayFail(end.Kind)...)
+			r.require(o != done || bytes.Equal(b.data, memory[end.ID*slot:][:len(b.data)]), "a queued %v ended well with the wrong bytes", end.Kind)
+			certain[end.ID] = o == done && written[end.ID] != nil
+			r.reuse("queued transfer", b, o)
+		})
 	})
 	r.to.process.Go(func() { // until the window ends
 		for notice, err := window.Next(r.ctx); err == nil; notice, err = window.Next(r.ctx) {
@@ -184,6 +176,22 @@ func transferQueued(r route) {
 			r.require(!certain[i] || r.to.doomed || r.eventually(peerTimeout, func() bool { return noticed[i] }), "notice %d never came", i)
 		}
 	})
+}
+
+// takeAll has each of left completions checked. Their ids are below count, and each must come once.
+func (r route) takeAll(queue *sdk.Queue, left, count int, check func(sdk.Completion)) {
+	for completions, ended := make([]sdk.Completion, 1+r.IntN(count)), make([]bool, count); left > 0; {
+		n, err := queue.Wait(r.ctx, completions)
+		if r.judge(r.ctx, "wait", err) != done {
+			return
+		}
+		for _, end := range completions[:n] {
+			r.require(!ended[end.ID], "operation %d ended twice", end.ID)
+			ended[end.ID], left = true, left-1
+			check(end)
+		}
+	}
+	r.require(queue.Pending() == 0, "a queue has %d operations beyond those submitted", queue.Pending())
 }
 
 // count has every other node add to one word. Each addition must happen once at most.
