@@ -73,7 +73,7 @@ func (p *Pool) Get() (*Buffer, error) {
 // Grow maps and registers one more slab.
 func (p *Pool) Grow() error {
 	// The odd stride keeps the buffers' first lines from competing for one cache set.
-	// Its spare line comes first, so that none starts a page. On AMD's Zen 3 the kernel would copy
+	// Its spare line comes first, so that no packet starts a page. On AMD's Zen 3 the kernel would copy
 	// such a one into an empty socket, behind the tcp provider's 16-byte header, many times more slowly.
 	lines := (p.size + 63) &^ 63
 	stride := lines | 64
